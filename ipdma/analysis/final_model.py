@@ -12,7 +12,8 @@ from ipdma.analysis.global_model import FEWEST_FOR_RANDOM_EFFECTS
 from ipdma.analysis.result import Result
 from ipdma.data.coding import Coding
 from ipdma.data.cohort import Cohort
-from ipdma.data.model_file import Equation, SavedModel, model_of
+from ipdma.data.equation import Equation
+from ipdma.data.model_file import SavedModel, model_of
 from ipdma.data.roster import NOT_ESTIMABLE, SHOWN, Roster
 from ipdma.errors import FitError
 from ipdma.parallel import map_tasks

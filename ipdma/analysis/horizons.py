@@ -12,7 +12,7 @@ from ipdma.analysis.final_model import FinalModel
 from ipdma.analysis.periods import fit_periods
 from ipdma.analysis.result import Result
 from ipdma.data.cohort import Cohort, Endpoint
-from ipdma.data.model_file import Equation
+from ipdma.data.equation import Equation
 from ipdma.data.roster import SHOWN
 from ipdma.errors import FitError
 

@@ -8,7 +8,8 @@ import pandas as pd
 from ipdma.analysis.global_model import VariantComparison
 from ipdma.analysis.result import Result
 from ipdma.data.cohort import Cohort
-from ipdma.data.model_file import Equation, SavedModel
+from ipdma.data.equation import Equation
+from ipdma.data.model_file import SavedModel
 from ipdma.data.variable import Variable
 
 QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)

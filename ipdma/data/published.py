@@ -9,7 +9,8 @@ import pandas as pd
 from ipdma.data.cells import NO, YES, code_key
 from ipdma.data.coding import Coding, Factor, Formula, Linear, Score, Term, Threshold
 from ipdma.data.cohort import Cohort
-from ipdma.data.model_file import Equation, load_model
+from ipdma.data.equation import Equation
+from ipdma.data.model_file import load_model
 from ipdma.data.spelling import as_number
 from ipdma.data.variable import Variable
 from ipdma.errors import DataError, ParamsError

@@ -4,7 +4,8 @@ import pandas as pd
 
 from ipdma.data.coding import Factor, Formula, Linear, Score, Spline, Term, Threshold
 from ipdma.data.cohort import Endpoint
-from ipdma.data.model_file import Equation, SavedModel
+from ipdma.data.equation import Equation
+from ipdma.data.model_file import SavedModel
 from ipdma.report.blocks import Table, Text, Verbatim
 from ipdma.report.tables import by_horizon, sentences
 

@@ -8,7 +8,8 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from ipdma.data.coding import Linear, Power, Score, Spline, Term
-from ipdma.data.model_file import Equation, SavedModel
+from ipdma.data.equation import Equation
+from ipdma.data.model_file import SavedModel
 from ipdma.data.variable import Variable
 from ipdma.params import Params
 from ipdma.report.blocks import Answer, ModelFile, Table, Text, Verbatim

@@ -10,7 +10,8 @@ import ipdma
 from ipdma.analysis.validation.coverage import describe_predictions
 from ipdma.analysis.validation.performance import validate_models
 from ipdma.data.coding import prespecified_coding
-from ipdma.data.model_file import Equation, model_of
+from ipdma.data.equation import Equation
+from ipdma.data.model_file import model_of
 from ipdma.errors import DataError, ParamsError
 from tests.consortia import as_cohort
 from tests.validation.invented import COX, MODELS, SURVIVAL, TRUE, invented_frame, prepare

@@ -13,7 +13,8 @@ import ipdma
 from ipdma.analysis.validation.extension import added_value, stack_models
 from ipdma.analysis.validation.local import local_models
 from ipdma.analysis.validation.updating import update_models
-from ipdma.data.model_file import Equation, SavedModel, model_of
+from ipdma.data.equation import Equation
+from ipdma.data.model_file import SavedModel, model_of
 from ipdma.params.validate import Updating
 from tests.validation.invented import COX, MODELS, SURVIVAL, TRUE, from_r, invented_frame, validated
 

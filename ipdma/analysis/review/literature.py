@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ipdma.data.coding import Coding
-from ipdma.data.model_file import Equation, SavedModel
+from ipdma.data.equation import Equation
+from ipdma.data.model_file import SavedModel
 from ipdma.data.review.literature import Published
 from ipdma.data.review.target import Participants, Target
 from ipdma.data.variable import Variable

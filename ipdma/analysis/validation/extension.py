@@ -15,7 +15,8 @@ from ipdma.analysis.validation.performance import revalidate
 from ipdma.analysis.validation.refitting import Refit, refit
 from ipdma.data.coding import Coding, Term, terms_of
 from ipdma.data.cohort import Cohort
-from ipdma.data.model_file import Equation, SavedModel, model_of
+from ipdma.data.equation import Equation
+from ipdma.data.model_file import SavedModel, model_of
 from ipdma.data.published import Declared, Model, joined, plain_term
 from ipdma.data.roster import NOT_ESTIMABLE, SHOWN
 from ipdma.errors import FitError

@@ -10,7 +10,8 @@ from ipdma.analysis.performance import Validated
 from ipdma.analysis.validation.performance import validate
 from ipdma.analysis.validation.refitting import HeldOut, folds_within_studies
 from ipdma.data.cohort import Cohort
-from ipdma.data.model_file import Equation, SavedModel, model_of
+from ipdma.data.equation import Equation
+from ipdma.data.model_file import SavedModel, model_of
 from ipdma.data.published import Model
 from ipdma.parallel import map_tasks
 from ipdma.stats.rubin import combine_vectors

@@ -10,7 +10,7 @@ from ipdma.analysis.performance import Validated
 from ipdma.analysis.validation.performance import validate
 from ipdma.data.coding import Coding
 from ipdma.data.cohort import Cohort
-from ipdma.data.model_file import Equation
+from ipdma.data.equation import Equation
 from ipdma.errors import FitError
 from ipdma.parallel import generator, map_tasks
 from ipdma.stats.performance import FEW_EVENTS

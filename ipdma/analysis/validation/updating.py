@@ -11,7 +11,8 @@ from ipdma.analysis.performance import Validated
 from ipdma.analysis.result import Result
 from ipdma.analysis.validation.refitting import Refit, refit, require_events, structure_of
 from ipdma.data.cohort import Cohort
-from ipdma.data.model_file import Equation, SavedModel, model_of
+from ipdma.data.equation import Equation
+from ipdma.data.model_file import SavedModel, model_of
 from ipdma.data.published import Model
 from ipdma.data.roster import SHOWN
 from ipdma.errors import FitError
