@@ -16,6 +16,8 @@ predictors:
 
 study_covariates: [type]       # trial (RCT) or observational study (OBS)
 
+prediction_interval: classical   # the paper's; the default also allows for the uncertainty of τ
+
 model:
   variant: common_effect       # the paper's final choice; `auto` would take the closed test's
   separate_by: type

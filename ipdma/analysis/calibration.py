@@ -28,6 +28,9 @@ class CalibrationCurves(Result):
 
 def calibration_curves(cohort: Cohort, scorer: Scorer, level: float = 0.95) -> CalibrationCurves:
     """A curve for all studies together, and one for each of the studies with most events."""
+    if cohort.roster.case_control.all():
+        return CalibrationCurves(pd.DataFrame(columns=["study", "kind", *COLUMNS, "status"]), (), 0, level)
+    cohort = cohort.only(~np.isin(cohort.studies, cohort.case_control))
     roster, first = cohort.roster, scored_sample(cohort, scorer, 0)
     own = roster.largest(MOST_CURVES, among=roster.rarer >= FEW_EVENTS)
     rows = {

@@ -233,7 +233,8 @@ def _case_mix_distances(cohort: Cohort) -> np.ndarray:
         means += np.array([sample.x[rows].mean(axis=0) for rows in sample.study_rows()])
         gram += sample.x.T @ sample.x
     whitened = np.linalg.solve(np.linalg.cholesky(gram), np.transpose(means)).T
-    return ((whitened[:, None] - whitened) ** 2).sum(axis=2)
+    # A case-control study has no intercept to lend.
+    return np.where(cohort.roster.case_control, np.inf, ((whitened[:, None] - whitened) ** 2).sum(axis=2))
 
 
 def _recalibrated(cohort: Cohort, folds: Mapping[str, Fold]) -> dict[str, Fold]:

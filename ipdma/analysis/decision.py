@@ -39,7 +39,10 @@ def decision_curves(
     cohort: Cohort, validated: Sequence[Validated], thresholds: Sequence[float] = ()
 ) -> list[DecisionCurves]:
     """One set for the models that share participants, and further sets for the others."""
-    remaining, results = list(filter(gives_risks, validated)), []
+    remaining = [
+        model for model in validated if gives_risks(model) and not model.performance.roster.case_control.all()
+    ]
+    results = []
     while remaining:
         together = comparable(remaining)
         remaining = [model for model in remaining if all(model is not other for other in together)]
@@ -49,7 +52,7 @@ def decision_curves(
 
 def _curves(cohort: Cohort, models: Sequence[Validated], chosen: Sequence[float]) -> DecisionCurves:
     roster, first = cohort.roster, models[0].performance
-    grid, key = _thresholds(roster.predicted_events.sum() / roster.n.sum(), chosen)
+    grid, key = _thresholds(roster.overall_risk, chosen)
     benefits = {model.name: _benefits(cohort, model, grid) for model in models}
     # Treating everyone at any threshold gives the observed risk back.
     events = roster.n * (benefits[models[0].name].treat_all[:, 0] * (1 - grid[0]) + grid[0])

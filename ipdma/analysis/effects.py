@@ -1,16 +1,21 @@
 """Do baseline risk and predictor effects vary between studies?"""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 import pandas as pd
 
+from ipdma.analysis.contrasts import Effects, readable_effects
 from ipdma.analysis.result import Result
+from ipdma.analysis.varying import fit_varying, unmeasured_terms
 from ipdma.data.coding import Coding
 from ipdma.data.cohort import Cohort, Endpoint
 from ipdma.data.roster import NOT_ESTIMABLE, SHOWN, Roster
+from ipdma.errors import FitError
 from ipdma.parallel import map_tasks
 from ipdma.stats.fit import Fit, find_aliases
+from ipdma.stats.heterogeneity import Heterogeneity
 from ipdma.stats.likelihood import NormalLikelihood
 from ipdma.stats.meta import Pooled, pool
 from ipdma.stats.mixed import fit_mixed, needs_diagonal
@@ -18,25 +23,30 @@ from ipdma.stats.performance import FEW_EVENTS
 from ipdma.stats.rubin import combine_fits
 from ipdma.stats.scales import t_quantile, z_quantile
 
+# Each study's estimates are off by about coefficients / events, which pooling does not average out. So the
+# bias, in standard errors, grows as coefficients × studies / √events. Up to here it is under a third of one.
+MOST_TWO_STAGE_BIAS = 3.0
+
 
 @dataclass(frozen=True, repr=False)
 class StudyFits(Result):
     table: pd.DataFrame
     """study, term, estimate, se, status."""
+    by_effect: pd.DataFrame
+    """The same for each of `effects`."""
+    effects: Effects
     fits: tuple[Fit, ...]
+    one_stage: Heterogeneity | None
+    """What stands in for pooling these fits, where the studies are too small for that."""
     coding: Coding
     roster: Roster
     n_imputations: int
     endpoint: Endpoint
+    classical_intervals: bool
 
     @property
     def time_to_event(self) -> bool:
         return self.endpoint.time is not None
-
-    @property
-    def many_small(self) -> bool:
-        """Whether enough studies have so few events that the two-stage estimates are biased."""
-        return bool((self.roster.rarer < max(FEW_EVENTS, 5 * len(self.coding.names))).mean() > 0.25)
 
     @property
     def by_firth(self) -> np.ndarray:
@@ -51,13 +61,21 @@ class StudyFits(Result):
 class PooledCoefficients(Result):
     table: pd.DataFrame
     """term, estimate, se, lower, upper, tau, i2, pi_lower, pi_upper, n_studies, status."""
+    by_effect: pd.DataFrame
+    """The same for each of the readable effects."""
     pooled: tuple[Pooled, ...]
+    """The rows of `by_effect`."""
+    heterogeneity: Heterogeneity | None
+    """None if no study can estimate anything."""
     diagonal: bool
     level: float
 
 
-def fit_studies(cohort: Cohort, coding: Coding | None = None) -> StudyFits:
-    """The model in each study alone. A study gives no coefficient for a predictor that it never measured."""
+def fit_studies(cohort: Cohort, coding: Coding | None = None, one_stage: bool | None = None) -> StudyFits:
+    """The model in each study alone. A study gives no coefficient for a predictor that it never measured.
+
+    By default the studies' sizes decide whether they are to be pooled in `one_stage`.
+    """
     coding = coding or cohort.coding
 
     def fit_imputation(number: int) -> list[Fit]:
@@ -65,21 +83,101 @@ def fit_studies(cohort: Cohort, coding: Coding | None = None) -> StudyFits:
         return [sample.outcome.take(rows).fit(sample.x[rows]) for rows in sample.study_rows()]
 
     imputed = map_tasks(fit_imputation, range(cohort.n_imputations), "imputations")
-    with_intercept = [(), *(term.columns for term in coding.terms)]
-    unmeasured = ~np.column_stack([cohort.fully_measured(columns) for columns in with_intercept])
-    by_study = zip(zip(*imputed, strict=True), unmeasured, strict=True)
+    by_study = zip(zip(*imputed, strict=True), unmeasured_terms(cohort, coding), strict=True)
     fits = tuple(_combine_imputations(copies, terms) for copies, terms in by_study)
-    table = pd.DataFrame(
-        {
-            "study": np.repeat(cohort.studies, len(coding.names)),
-            "term": coding.names * len(fits),
-            "estimate": np.concatenate([fit.estimate for fit in fits]),
-            "se": np.concatenate([fit.se for fit in fits]),
-        }
-    )
+    effects = readable_effects(cohort, coding)
+    if one_stage is None:
+        one_stage = _needs_one_stage(cohort.roster, len(coding.names), effects)
+    table = _study_table(fits, Effects.of_terms(coding), cohort.roster)
     return StudyFits(
-        cohort.roster.withhold(table), fits, coding, cohort.roster, len(imputed), cohort.endpoint
+        table=table,
+        by_effect=table if effects.are_terms else _study_table(fits, effects, cohort.roster),
+        effects=effects,
+        fits=fits,
+        one_stage=fit_varying(cohort, coding).heterogeneity if one_stage else None,
+        coding=coding,
+        roster=cohort.roster,
+        n_imputations=len(imputed),
+        endpoint=cohort.endpoint,
+        classical_intervals=cohort.classical_intervals,
     )
+
+
+def pool_coefficients(fits: StudyFits, level: float = 0.95) -> PooledCoefficients:
+    """By multivariate REML on the studies' estimates or, where those are biased, in one stage."""
+    diagonal = needs_diagonal(fits.informative.sum(), len(fits.coding.names))
+    model, unknown = (fits.one_stage, None) if fits.one_stage else _second_stage(fits.fits, diagonal)
+
+    def pool_contrast(weights: np.ndarray) -> Pooled:
+        if model is None:
+            return Pooled(0)
+        if unknown is None:
+            return model.pooled(weights, level, fits.classical_intervals)
+        return _pool_estimates(fits, model, weights, level, estimable=not unknown[weights != 0].any())
+
+    of_terms = tuple(map(pool_contrast, np.eye(len(fits.coding.names))))
+    of_effects = of_terms if fits.effects.are_terms else tuple(map(pool_contrast, fits.effects.weights))
+    return PooledCoefficients(
+        table=_pooled_table(fits.coding.names, of_terms),
+        by_effect=_pooled_table(fits.effects.names, of_effects),
+        pooled=of_effects,
+        heterogeneity=model,
+        diagonal=diagonal,
+        level=level,
+    )
+
+
+def assess_predictors(cohort: Cohort, pooled: PooledCoefficients) -> pd.DataFrame:
+    """Is there an effect, and does it vary? For each predictor's terms together, and each interaction's.
+
+    The columns are predictor, label, terms, n_studies, p_value, i2, p_heterogeneity and status.
+    """
+    terms, model = cohort.coding.terms, pooled.heterogeneity
+    subjects: list[tuple[str, ...]] = [(name,) for name in cohort.coding.columns]
+    subjects += dict.fromkeys(term.columns for term in terms if len(term.columns) > 1)
+    estimated, rows = pooled.table["estimate"].notna().to_numpy(), []
+    for columns in subjects:
+        own = estimated & [False, *(set(columns) <= set(term.columns) for term in terms)]
+        label = " × ".join(cohort.variables[name].label for name in columns)
+        row = {"predictor": ":".join(columns), "label": label, "terms": own.sum(), "status": NOT_ESTIMABLE}
+        if model and own.any():
+            contrasts, k = np.eye(len(own))[own], int(pooled.table["n_studies"][own].max())
+            row |= {"n_studies": k, "p_value": model.p_value(contrasts, k), "status": SHOWN}
+            if k > 1 and (variance := model.variance(contrasts)):
+                row |= {"i2": variance.i2, "p_heterogeneity": variance.p_value}
+        rows.append(row)
+    numbers = ["n_studies", "p_value", "i2", "p_heterogeneity"]
+    table = pd.DataFrame(rows, columns=["predictor", "label", "terms", *numbers, "status"])
+    return table.astype(dict.fromkeys(numbers, float))
+
+
+def pool_complete_cases(
+    cohort: Cohort, fits: StudyFits, level: float = 0.95
+) -> tuple[PooledCoefficients | None, int] | None:
+    """The same analysis without imputed values, if they allow it, and its participants.
+
+    None if nothing was imputed.
+    """
+    needed = [*cohort.coding.columns, cohort.endpoint.column]
+    complete = cohort.frame[needed].notna().all(axis=1).to_numpy()
+    if complete[cohort.analysed].all():
+        return None
+    cases = replace(cohort.restricted(complete), fillings=({},))
+    if not cases.analysed.any():
+        return None, 0
+    try:
+        own = fit_studies(cases, one_stage=fits.one_stage is not None)
+    except FitError:
+        return None, int(cases.analysed.sum())
+    return pool_coefficients(replace(own, effects=fits.effects), level), int(cases.analysed.sum())
+
+
+def _needs_one_stage(roster: Roster, p: int, effects: Effects) -> bool:
+    k = len(roster.studies)
+    many_small = (roster.rarer < max(FEW_EVENTS, 5 * p)).mean() > 0.25
+    biased = p * k > MOST_TWO_STAGE_BIAS * np.sqrt(roster.rarer.sum())
+    # A diagonal T is far from right for a curve's terms, which are nearly collinear.
+    return bool(many_small or biased or (needs_diagonal(k, p) and not effects.are_terms))
 
 
 def _combine_imputations(copies: tuple[Fit, ...], unmeasured: np.ndarray) -> Fit:
@@ -88,38 +186,42 @@ def _combine_imputations(copies: tuple[Fit, ...], unmeasured: np.ndarray) -> Fit
     return combine_fits(usable if len(usable) > len(copies) / 2 else copies).without(unmeasured)
 
 
-def pool_coefficients(fits: StudyFits, level: float = 0.95) -> PooledCoefficients:
-    """Multivariate REML. T is unstructured if the studies outnumber the coefficients, and else diagonal."""
-    estimates, ses = np.array([(fit.estimate, fit.se) for fit in fits.fits]).transpose(1, 0, 2)
-    n_studies, p = np.isfinite(estimates).sum(axis=0), estimates.shape[1]
-    likelihood = NormalLikelihood.of(fits.fits)
+def _second_stage(fits: Sequence[Fit], diagonal: bool) -> tuple[Heterogeneity | None, np.ndarray]:
+    """The multivariate meta-analysis, and a mask of the terms that it cannot tell apart."""
+    n_studies, likelihood = np.sum([fit.estimable for fit in fits], axis=0), NormalLikelihood.of(fits)
     identified, null = find_aliases(likelihood.expand(np.zeros(likelihood.shape)).information.sum(axis=0))
+    if not identified.any():
+        return None, ~identified
     # A coefficient that only one study estimates has no between-study variance to estimate.
     varying = identified & (n_studies > 1)
-    order = np.concatenate([np.flatnonzero(varying), np.flatnonzero(identified & ~varying)])
-    diagonal = needs_diagonal(fits.informative.sum(), p)
-    pooled = [Pooled(int(k)) for k in n_studies]
-    if len(order):
-        fit = fit_mixed(likelihood.reduce(np.eye(p)[:, order]), int(varying.sum()), diagonal, reml=True)
-        for at, term in enumerate(order):
-            k, se = int(n_studies[term]), np.sqrt(fit.covariance[at, at])
-            if k and not null[term].any():
-                half_width = se * (t_quantile(level, k - 1) if k > 1 else z_quantile(level))
-                around = Pooled.around(fit.mean[at], se, half_width, np.sqrt(fit.between[at, at]), k, level)
-                pooled[term] = replace(around, i2=pool(estimates[:, term], ses[:, term]).i2)
-    table = pd.DataFrame(
-        [{"term": name, **asdict(one)} for name, one in zip(fits.coding.names, pooled, strict=True)]
-    )
+    basis = np.eye(len(varying))[:, np.append(np.flatnonzero(varying), np.flatnonzero(identified & ~varying))]
+    reduced = likelihood.reduce(basis)
+    fit = fit_mixed(reduced, int(varying.sum()), diagonal, reml=True)
+    return Heterogeneity.of(reduced, fit, basis), np.count_nonzero(null, axis=1) > 0
+
+
+def _pool_estimates(
+    fits: StudyFits, model: Heterogeneity, weights: np.ndarray, level: float, estimable: bool
+) -> Pooled:
+    values, ses = np.hstack([fit.contrasts(weights[None]) for fit in fits.fits])
+    k = int(np.isfinite(values).sum())
+    if not k or not estimable:
+        return Pooled(k)
+    own = weights @ model.basis
+    se, tau = np.sqrt([weights @ model.covariance @ weights, own @ model.between @ own])
+    half_width = se * (t_quantile(level, k - 1) if k > 1 else z_quantile(level))
+    variance = None if fits.classical_intervals else model.variance(weights)
+    pooled = Pooled.around(weights @ model.mean, se, half_width, tau, k, level, variance)
+    return replace(pooled, i2=pool(values, ses, classical=True).i2)
+
+
+def _study_table(fits: Sequence[Fit], effects: Effects, roster: Roster) -> pd.DataFrame:
+    estimate, se = np.hstack([fit.contrasts(effects.weights) for fit in fits])
+    names = {"study": np.repeat(roster.studies, len(effects.names)), "term": effects.names * len(fits)}
+    return roster.withhold(pd.DataFrame(names | {"estimate": estimate, "se": se}))
+
+
+def _pooled_table(names: Sequence[str], pooled: Sequence[Pooled]) -> pd.DataFrame:
+    table = pd.DataFrame([{"term": name, **asdict(one)} for name, one in zip(names, pooled, strict=True)])
     table["n_studies"] = table.pop("n_studies")
-    table["status"] = np.where(table["estimate"].isna(), NOT_ESTIMABLE, SHOWN)
-    return PooledCoefficients(table, tuple(pooled), diagonal, level)
-
-
-def pool_complete_cases(cohort: Cohort, level: float = 0.95) -> tuple[PooledCoefficients, int] | None:
-    """The same two-stage analysis without imputed values, and its participants. None if none were imputed."""
-    needed = [*cohort.coding.columns, cohort.endpoint.column]
-    complete = cohort.frame[needed].notna().all(axis=1).to_numpy()
-    if complete[cohort.analysed].all() or not complete[cohort.analysed].any():
-        return None
-    cases = replace(cohort.restricted(complete), fillings=({},))
-    return pool_coefficients(fit_studies(cases), level), int(cases.analysed.sum())
+    return table.assign(status=np.where(table["estimate"].isna(), NOT_ESTIMABLE, SHOWN))

@@ -38,6 +38,7 @@ class Estimates:
     model: str = ""
     ideal: float | None = None
     """The natural value of perfect calibration, around which a funnel plot draws its contours."""
+    classical_intervals: bool = False
 
     @property
     def title(self) -> str:
@@ -53,7 +54,7 @@ class Estimates:
 
     def pool(self, level: float, kept: np.ndarray | None = None) -> Pooled:
         kept = np.ones(len(self.values), bool) if kept is None else kept
-        return pool(self.values[kept], self.ses[kept], level)
+        return pool(self.values[kept], self.ses[kept], level, classical=self.classical_intervals)
 
     def common_effect(self, level: float) -> Pooled:
         """Inverse-variance pooling that assumes no heterogeneity, and so says nothing about it."""

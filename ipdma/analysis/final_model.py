@@ -2,14 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import compress
 
 import numpy as np
 import pandas as pd
 
-from ipdma.analysis.effects import fit_studies
-from ipdma.analysis.global_model import FEWEST_FOR_RANDOM_EFFECTS
+from ipdma.analysis.contrasts import Effects, readable_effects
 from ipdma.analysis.result import Result
+from ipdma.analysis.varying import fit_varying
 from ipdma.data.coding import Coding
 from ipdma.data.cohort import Cohort
 from ipdma.data.equation import Equation
@@ -17,19 +16,23 @@ from ipdma.data.model_file import SavedModel, model_of
 from ipdma.data.roster import NOT_ESTIMABLE, SHOWN, Roster
 from ipdma.errors import FitError
 from ipdma.parallel import map_tasks
-from ipdma.stats.fit import Fit
 from ipdma.stats.likelihood import StudyLikelihood
-from ipdma.stats.meta import pool
 from ipdma.stats.mixed import needs_diagonal
-from ipdma.stats.scales import t_quantile, z_quantile
+from ipdma.stats.scales import z_quantile
 from ipdma.stats.variants import GlobalFit, Structure, combine_global_fits, fit_estimable, shrink
+from ipdma.stats.varying import VaryingModel
 
 
 @dataclass(frozen=True, repr=False)
 class FinalModel(Result):
     table: pd.DataFrame
     """group, term, estimate, se, lower, upper, tau, status."""
+    by_effect: pd.DataFrame
+    """The same for each of `effects`."""
+    effects: Effects
     fits: Mapping[str, GlobalFit]
+    varying: Mapping[str, VaryingModel]
+    """For each group, the model that the intervals come from."""
     groups: Mapping[str, np.ndarray]
     separate_by: str | None
     structure: Structure
@@ -37,29 +40,40 @@ class FinalModel(Result):
     coding: Coding
     roster: Roster
     horizon: float | None
+    level: float
+    classical_intervals: bool
 
     def equations(self) -> list[Equation]:
         equations = []
         for group, fit in self.fits.items():
             members = self.groups[group]
-            studies = zip(
-                np.array(self.roster.studies)[members],
-                fit.by_study,
-                self.roster.protected[members],
-                strict=True,
+            studies = np.array(self.roster.studies)[members]
+            shown = ~(self.roster.protected | self.roster.case_control)[members]
+            equation = equation_of(fit, self.varying[group], self.level, self.classical_intervals)
+            by_study = dict(
+                zip(studies[shown].tolist(), map(tuple, fit.by_study[shown].tolist()), strict=True)
             )
-            equation = Equation(
-                group=group,
-                horizon=self.horizon,
-                variant=self.structure.variant,
-                coefficients=fit.coefficients.tolist(),
-                covariance=fit.covariance.tolist(),
-                between=fit.between.tolist(),
-                n_studies=int(members.sum()),
-                by_study={str(study): own.tolist() for study, own, hidden in studies if not hidden},
-            )
-            equations.append(equation)
+            about = {
+                "group": group,
+                "horizon": self.horizon,
+                "variant": self.structure.variant,
+                "by_study": by_study,
+            }
+            equations.append(equation.model_copy(update=about))
         return equations
+
+
+def equation_of(fit: GlobalFit, varying: VaryingModel, level: float, classical: bool) -> Equation:
+    """With the interval for a new setting, which allows every effect to vary unless it is `classical`."""
+    k = varying.heterogeneity.n_informing(np.eye(len(fit.coefficients))[0])
+    predictive = None if classical else varying.predictive(fit.coefficients, k, level)
+    return Equation(
+        coefficients=fit.coefficients.tolist(),
+        covariance=fit.covariance.tolist(),
+        between=fit.between.tolist(),
+        predictive=None if predictive is None else predictive.tolist(),
+        n_studies=k,
+    )
 
 
 def for_group(structure: Structure, members: np.ndarray, coding: Coding) -> Structure:
@@ -77,6 +91,11 @@ def fit_final_model(
     groups, coding, roster = cohort.groups(separate_by), cohort.coding, cohort.roster
     for group, members in groups.items():
         events, n = roster.predicted_events[members].sum(), roster.n[members].sum()
+        if separate_by and (roster.case_control | ~members).all():
+            raise FitError(
+                f"The studies whose '{separate_by}' is '{group}' are all case-control samples, which give no "
+                "baseline risk. Merge them with another group, or remove model.separate_by."
+            )
         if separate_by and min(events, n - events) < max(roster.min_cell_count, 1):
             raise FitError(
                 f"The studies whose '{separate_by}' is '{group}' have too few events, or non-events, for a "
@@ -92,18 +111,28 @@ def fit_final_model(
 
     imputed = map_tasks(fit_imputation, range(cohort.n_imputations), "imputations")
     fits = {group: combine_global_fits([one[group] for one in imputed]) for group in groups}
-    assumed = structure.variant == "common_effect" and len(cohort.studies) < FEWEST_FOR_RANDOM_EFFECTS
-    own_fits = fit_studies(cohort).fits if assumed else ()
-    parts = []
-    for group, members in groups.items():
-        least_reach = shrinkage * _two_stage_reach(list(compress(own_fits, members)), level) if assumed else 0
-        parts.append(
-            _coefficient_rows(fits[group], coding, members.sum(), level, least_reach).assign(group=group)
-        )
-    table = pd.concat(parts, ignore_index=True)
-    table.insert(0, "group", table.pop("group"))
+    varying = {group: fit_varying(cohort.only(members), coding) for group, members in groups.items()}
+
+    def rows_for(effects: Effects) -> pd.DataFrame:
+        parts = {group: _coefficient_rows(fits[group], varying[group], effects, level) for group in groups}
+        return pd.concat(parts, names=["group"]).reset_index("group").reset_index(drop=True)
+
+    table, effects = rows_for(Effects.of_terms(coding)), readable_effects(cohort)
     return FinalModel(
-        table, fits, groups, separate_by, structure, shrinkage, coding, cohort.roster, cohort.endpoint.horizon
+        table=table,
+        by_effect=table if effects.are_terms else rows_for(effects),
+        effects=effects,
+        fits=fits,
+        varying=varying,
+        groups=groups,
+        separate_by=separate_by,
+        structure=structure,
+        shrinkage=shrinkage,
+        coding=coding,
+        roster=roster,
+        horizon=cohort.endpoint.horizon,
+        level=level,
+        classical_intervals=cohort.classical_intervals,
     )
 
 
@@ -115,33 +144,25 @@ def saved_model(
     return model_of(cohort, model.coding, equations, cohort.studies, level, model.separate_by)
 
 
-def _two_stage_reach(fits: list[Fit], level: float) -> np.ndarray:
-    """Half of each coefficient's random-effects interval.
-
-    So few studies cannot test that effects are common. Where they are not, Wald intervals are too narrow.
-    """
-    by_term = np.array([(fit.estimate, fit.se) for fit in fits]).transpose(2, 1, 0)
-    return np.array(
-        [one.upper - one.estimate for one in (pool(values, ses, level) for values, ses in by_term)]
-    )
-
-
-def _coefficient_rows(
-    fit: GlobalFit, coding: Coding, k: int, level: float, least_reach: np.ndarray | float
-) -> pd.DataFrame:
-    estimated = ~np.isin(np.arange(len(coding.names)), fit.dropped)
-    estimate, se, tau = fit.coefficients, np.diag(fit.covariance) ** 0.5, np.diag(fit.between) ** 0.5
-    # The mean of a coefficient that varies is estimated from k studies, however large they are.
-    reach = np.fmax(se * np.where(tau > 0, t_quantile(level, k - 1), z_quantile(level)), least_reach)
-    values = {
-        "estimate": estimate,
-        "se": se,
-        "lower": estimate - reach,
-        "upper": estimate + reach,
-        "tau": tau,
-    }
-    shown = {name: np.where(estimated, column, np.nan) for name, column in values.items()}
-    return pd.DataFrame({"term": coding.names, **shown, "status": np.where(estimated, SHOWN, NOT_ESTIMABLE)})
+def _coefficient_rows(fit: GlobalFit, varying: VaryingModel, effects: Effects, level: float) -> pd.DataFrame:
+    """A variant's own interval holds only if it is right about what varies, which the data seldom settle."""
+    rows = []
+    for effect in effects.rows:
+        weights = effect.weights
+        if weights[list(fit.dropped)].any():
+            rows.append({"term": effect.name, "status": NOT_ESTIMABLE})
+            continue
+        estimate = weights @ fit.coefficients
+        se, tau = np.sqrt([weights @ fit.covariance @ weights, max(weights @ fit.between @ weights, 0)])
+        allowing, reach = varying.heterogeneity.pooled(weights, level, classical=True), z_quantile(level) * se
+        limits = {
+            "lower": np.fmin(estimate - reach, allowing.lower),
+            "upper": np.fmax(estimate + reach, allowing.upper),
+        }
+        rows.append(
+            {"term": effect.name, "estimate": estimate, "se": se, **limits, "tau": tau, "status": SHOWN}
+        )
+    return pd.DataFrame(rows, columns=["term", "estimate", "se", "lower", "upper", "tau", "status"])
 
 
 def _fit_group(likelihood: StudyLikelihood, structure: Structure, shrinkage: float) -> GlobalFit:

@@ -8,6 +8,7 @@ from typing import Literal, get_args
 import numpy as np
 import pandas as pd
 
+from ipdma.analysis.contrasts import Effects, readable_effects
 from ipdma.analysis.result import Result
 from ipdma.data.coding import Coding
 from ipdma.data.cohort import Cohort
@@ -19,10 +20,18 @@ from ipdma.stats.closed_test import bootstrap_p_value, chi_squared_p_value, sele
 from ipdma.stats.fixed import UnestimableTerm
 from ipdma.stats.meta import median_odds_ratio
 from ipdma.stats.mixed import deviance_at, needs_diagonal
-from ipdma.stats.variants import GlobalFit, Structure, combine_global_fits, fit_variant
+from ipdma.stats.variants import (
+    NEGLIGIBLE_SHIFT,
+    GlobalFit,
+    Structure,
+    combine_global_fits,
+    fit_variant,
+    shifts,
+)
 
 FEWEST_FOR_RANDOM_EFFECTS = 5
 MOST_FAILED_SIMULATIONS = 0.2
+NOTABLE_SHIFT = 1.0
 WITHOUT_RANDOM_SLOPES: tuple[Variant, ...] = ("single_fit", "common_effect")
 
 Untested = Literal["few_studies", "many_coefficients", "per_study_intercepts", "no_predictors", "fit_failed"]
@@ -37,7 +46,11 @@ class VariantComparison(Result):
     structure: Structure
     """The variant that later stages use."""
     suggested: Variant
-    """What `auto` takes."""
+    """The closed test's choice. `auto` takes it, unless it is the single fit."""
+    used: GlobalFit
+    """The fit of `structure`."""
+    confounded: pd.DataFrame
+    """term, label, across, within: the effects that differences between studies move by much."""
     untested: Untested | None
     simulations: int
     failed_simulations: int
@@ -157,7 +170,9 @@ def compare_variants(cohort: Cohort, settings: GlobalModel | None = None, seed: 
             failed += int(np.isnan(simulated).sum())
 
     suggested: Variant = "common_effect" if untested else select_variant(p_values)
-    chosen = suggested if settings.variant == "auto" else settings.variant
+    # With all effects free to vary too, the test often misses a baseline risk that plainly does.
+    automatic: Variant = "common_effect" if suggested == "single_fit" else suggested
+    chosen = automatic if settings.variant == "auto" else settings.variant
     if chosen not in fits:
         raise FitError(
             f"The {chosen} model did not converge: the studies hold too few events for it. "
@@ -168,10 +183,44 @@ def compare_variants(cohort: Cohort, settings: GlobalModel | None = None, seed: 
         table["p_value_chi_squared"] = table["model"].map(chi_squared)
     table["selected"] = table["model"] == chosen
     table["status"] = np.where(table["model"].isin(list(fits)), SHOWN, NOT_ESTIMABLE)
-    counts = simulations, failed, k, cohort.n_imputations
+
+    structure, used = structures[chosen], fits[chosen]
+    within = _fit_within_studies(cohort, structure) or used
+    moved = _moved_effects(readable_effects(cohort), used, within)
+    if settings.variant == settings.intercepts == "auto" and (moved["size"] > NEGLIGIBLE_SHIFT).any():
+        structure, used = replace(structure, within_studies=True), within
     return VariantComparison(
-        table, fits, structures[chosen], suggested, untested, *counts, bool(cohort.endpoint.time)
+        table=table,
+        fits=fits,
+        structure=structure,
+        suggested=suggested,
+        used=used,
+        confounded=moved[moved["size"] > NOTABLE_SHIFT].drop(columns="size"),
+        untested=untested,
+        simulations=simulations,
+        failed_simulations=failed,
+        n_studies=k,
+        n_imputations=cohort.n_imputations,
+        time_to_event=bool(cohort.endpoint.time),
     )
+
+
+def _fit_within_studies(cohort: Cohort, structure: Structure) -> GlobalFit | None:
+    """The same variant with effects from within studies alone. None if they already are, or if it fails."""
+    if not cohort.coding.terms or (structure.variant == "common_effect" and structure.per_study_intercepts):
+        return None
+    variant = "common_effect" if structure.variant == "single_fit" else structure.variant
+    fits = fit_global_models(cohort, {"within": replace(structure, variant=variant, within_studies=True)})
+    return combine_global_fits(fits["within"]) if fits else None
+
+
+def _moved_effects(effects: Effects, across: GlobalFit, within: GlobalFit) -> pd.DataFrame:
+    """Each effect in both fits, and the `size` of the difference in standard errors, largest first."""
+    weights = effects.weights
+    table = pd.DataFrame({"term": effects.names, "label": effects.labels})
+    table["across"], table["within"] = weights @ across.coefficients, weights @ within.coefficients
+    table["size"] = shifts(across, within, weights)
+    return table[1:].sort_values("size", ascending=False)
 
 
 def _deviances_at_pooled(cohort: Cohort, fits: Mapping[Variant, GlobalFit]) -> dict[Variant, float]:

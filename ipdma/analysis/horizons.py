@@ -15,6 +15,7 @@ from ipdma.data.cohort import Cohort, Endpoint
 from ipdma.data.equation import Equation
 from ipdma.data.roster import SHOWN
 from ipdma.errors import FitError
+from ipdma.stats.scales import t_quantile
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,11 +57,15 @@ def equations_at_other_horizons(
     return [
         moved
         for equation in model.equations()
-        for moved in _moved_equations(cohort.only(model.groups[equation.group]), equation, horizons)
+        for moved in _moved_equations(
+            cohort.only(model.groups[equation.group]), equation, horizons, model.level
+        )
     ]
 
 
-def _moved_equations(cohort: Cohort, equation: Equation, horizons: Sequence[float]) -> list[Equation]:
+def _moved_equations(
+    cohort: Cohort, equation: Equation, horizons: Sequence[float], level: float
+) -> list[Equation]:
     main = cast(float, equation.horizon)
     times = sorted({main, *horizons})
     model = fit_periods(cohort, times)
@@ -81,12 +86,18 @@ def _moved_equations(cohort: Cohort, equation: Equation, horizons: Sequence[floa
         shift = np.zeros(len(equation.coefficients))
         shift[0] = value - base
         pair = np.array([base_gradient, gradient - base_gradient])
+        k = min(equation.n_studies, int(used.sum(axis=0).min()))
+        predictive = _with_shift(equation.predictive, pair @ (model.between + model.covariance) @ pair.T)
+        if predictive and (variance := model.variance(value, gradient)):
+            least = (variance.prediction_reach(value, level) / t_quantile(level, k - 1)) ** 2
+            predictive[0][0] = max(predictive[0][0], least)
         moved = {
             "horizon": time,
             "coefficients": (equation.coefficients + shift).tolist(),
             "covariance": _with_shift(equation.covariance, pair @ model.covariance @ pair.T),
             "between": _with_shift(equation.between, pair @ model.between @ pair.T),
-            "n_studies": min(equation.n_studies, int(used.sum(axis=0).min())),
+            "predictive": predictive if k >= 3 else None,
+            "n_studies": k,
             "by_study": {
                 study: (own + shift).tolist()
                 for study, own in equation.by_study.items()

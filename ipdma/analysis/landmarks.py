@@ -6,6 +6,7 @@ from typing import cast
 import numpy as np
 import pandas as pd
 
+from ipdma.analysis.contrasts import readable_effects
 from ipdma.analysis.follow_up import timed_outcome
 from ipdma.analysis.periods import POOLED_COLUMNS, fit_periods
 from ipdma.analysis.result import Result
@@ -34,20 +35,20 @@ def at_landmark(cohort: Cohort, start: float, window: float) -> Cohort:
 
 def fit_landmarks(cohort: Cohort, landmarks: Landmarks, level: float = 0.95) -> LandmarkModels:
     """At each landmark, the model in which the baseline hazard and every effect vary between studies."""
-    horizon, coding = cast(float, cohort.endpoint.horizon), cohort.coding
+    horizon, effects = cast(float, cohort.endpoint.horizon), readable_effects(cohort)
     times = sorted(set(landmarks.times or (0.0, horizon / 4, horizon / 2)))
     window = landmarks.window or horizon / 2
     rows = []
     for start in times:
         at_risk = at_landmark(cohort, start, window)
         model = fit_periods(at_risk, [start + window], effects_vary=True) if at_risk.analysed.any() else None
-        for term, (name, label) in enumerate(zip(coding.names, coding.labels, strict=True)):
+        for place, effect in enumerate(effects.rows):
             pooled: dict[str, object] = {
                 **dict.fromkeys(POOLED_COLUMNS, np.nan),
                 "n_studies": 0,
                 "status": NOT_ESTIMABLE,
             }
             if model:
-                pooled = model.hazard_ratio(term, level) if term else model.risk(slice(1), level)
-            rows.append({"landmark": start, "term": name, "label": label, **pooled})
+                pooled = model.hazard_ratio(effect.weights, level) if place else model.risk(slice(1), level)
+            rows.append({"landmark": start, "term": effect.name, "label": effect.label, **pooled})
     return LandmarkModels(pd.DataFrame(rows), tuple(times), window, cohort.endpoint, level)

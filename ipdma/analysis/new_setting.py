@@ -5,16 +5,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ipdma.analysis.contrasts import Patient, as_frame, round_values
+from ipdma.analysis.contrasts import typical_patient as typical_patient
+from ipdma.analysis.final_model import FinalModel, equation_of
 from ipdma.analysis.global_model import VariantComparison
 from ipdma.analysis.result import Result
-from ipdma.data.cohort import Cohort
-from ipdma.data.equation import Equation
+from ipdma.analysis.varying import fit_varying
+from ipdma.data.cohort import ALL, Cohort
 from ipdma.data.model_file import SavedModel
 from ipdma.data.variable import Variable
-
-QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
-
-Patient = dict[str, float | str]
 
 
 @dataclass(frozen=True, repr=False)
@@ -24,6 +23,7 @@ class RiskProfiles(Result):
     patient: Patient
     variables: tuple[Variable, ...]
     level: float
+    classical_intervals: bool
 
 
 @dataclass(frozen=True, repr=False)
@@ -35,43 +35,31 @@ class WorkedExample(Result):
     """The patient's row of the design: 1, then each term less its centre."""
 
 
-def typical_patient(cohort: Cohort) -> Patient:
-    """The rounded median of each continuous predictor, and the commonest level of the others."""
-    frame = cohort.imputation(0)
-    return {
-        name: _round_values(frame[name])[len(QUANTILES) // 2]
-        if cohort.variables[name].kind == "continuous"
-        else str(frame[name].value_counts().idxmax())
-        for name in cohort.coding.columns
-    }
-
-
-def risk_profiles(cohort: Cohort, comparison: VariantComparison, level: float = 0.95) -> RiskProfiles:
+def risk_profiles(cohort: Cohort, comparison: VariantComparison, model: FinalModel) -> RiskProfiles:
     """The typical patient's risk in a new study under each variant, changing one predictor at a time."""
     frame, patient = cohort.imputation(0), typical_patient(cohort)
     variables = tuple(cohort.variables[name] for name in patient)
     changes: list[tuple[str, float | str]] = [("", "")]
     for variable in variables:
-        values = variable.levels or dict.fromkeys(_round_values(frame[variable.name]))
+        values = variable.levels or dict.fromkeys(round_values(frame[variable.name]))
         changes += [(variable.name, value) for value in values]
-    x = cohort.coding.matrix(_as_frame([patient | {name: value} for name, value in changes], variables))
+    x = cohort.coding.matrix(as_frame([patient | {name: value} for name, value in changes], variables))
     labels = pd.DataFrame(
         [(name, _as_text(value)) for name, value in changes], columns=["predictor", "value"]
     )
     parts = []
-    for variant, fit in comparison.fits.items():
-        equation = Equation(
-            coefficients=fit.coefficients.tolist(),
-            covariance=fit.covariance.tolist(),
-            between=fit.between.tolist(),
-            n_studies=comparison.n_studies,
-        )
+    varying, level = model.varying.get(ALL) or fit_varying(cohort, cohort.coding), model.level
+    used = comparison.used if model.separate_by else model.fits[ALL]
+    for variant, fit in {**comparison.fits, comparison.structure.variant: used}.items():
+        equation = equation_of(fit, varying, level, cohort.classical_intervals)
         parts.append(labels.assign(model=variant).join(equation.risks(x, cohort.outcome(frame).link, level)))
-    return RiskProfiles(pd.concat(parts, ignore_index=True), patient, variables, level)
+    return RiskProfiles(
+        pd.concat(parts, ignore_index=True), patient, variables, level, cohort.classical_intervals
+    )
 
 
 def worked_example(model: SavedModel, patient: Patient) -> WorkedExample:
-    frame = _as_frame([patient], model.predictors)
+    frame = as_frame([patient], model.predictors)
     centred = model.coding.matrix(frame)[0]
     rows = [
         {
@@ -85,19 +73,5 @@ def worked_example(model: SavedModel, patient: Patient) -> WorkedExample:
     return WorkedExample(pd.DataFrame(rows), patient, centred)
 
 
-def _round_values(column: pd.Series) -> list[float]:
-    """`QUANTILES` of the column, rounded to about a tenth of their range."""
-    values = column.quantile(list(QUANTILES)).to_numpy()
-    span = (values[-1] - values[0]) or abs(values[0]) or 1
-    digits = 1 - int(np.floor(np.log10(span)))
-    # Rounding must not take a positive value to 0, where its logarithm would be undefined.
-    return [float(round(value, digits)) or float(f"{value:.1g}") for value in values]
-
-
 def _as_text(value: float | str) -> str:
     return value if isinstance(value, str) else f"{value:.10g}"
-
-
-def _as_frame(patients: list[Patient], variables: tuple[Variable, ...]) -> pd.DataFrame:
-    frame = pd.DataFrame(patients, index=range(len(patients)))
-    return frame.astype({v.name: pd.CategoricalDtype(v.levels) if v.levels else float for v in variables})

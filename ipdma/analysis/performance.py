@@ -50,6 +50,7 @@ class Performance(Result):
     n_imputations: int
     scores: StudyScores
     """For further pooling. Unlike the tables, it hides nothing."""
+    classical_intervals: bool
 
     @property
     def measures(self) -> list[str]:
@@ -113,7 +114,7 @@ def assess(
     for group, mask in members.items():
         for measure in scores.values:
             mixed = [fits[group][measure] for _, fits in imputed if measure in fits.get(group, ())]
-            pooled = _pool_measure(measure, scores, roster, mask, mixed, level)
+            pooled = _pool_measure(measure, scores, roster, mask, mixed, level, cohort.classical_intervals)
             rows.append(
                 _pooled_row(
                     group, measure, pooled, alone=pooled.n_studies == 1 and roster.protected[mask].any()
@@ -121,7 +122,16 @@ def assess(
             )
     by_study = _study_table(scores, roster, level)
     return Performance(
-        pd.DataFrame(rows), by_study, roster, level, groups, in_pool, bool(with_small), len(imputed), scores
+        pd.DataFrame(rows),
+        by_study,
+        roster,
+        level,
+        groups,
+        in_pool,
+        bool(with_small),
+        len(imputed),
+        scores,
+        cohort.classical_intervals,
     )
 
 
@@ -132,17 +142,20 @@ def _pool_measure(
     mask: np.ndarray,
     mixed: list[MixedEstimate],
     level: float,
+    classical: bool,
 ) -> Pooled:
     scale, values, ses = MEASURES[measure].scale, scores.values[measure][mask], scores.ses[measure][mask]
     if not np.isfinite(values).any():
         return Pooled(0)
     if mixed:
-        return pool_mixed_estimates(mixed, level)
+        return pool_mixed_estimates(mixed, level, classical)
     n, events = roster.n[mask], roster.events[mask]
     unstable = len(n) > 1 and (roster.rarer[mask].min() < FEW_EVENTS or (ses == 0).any())
     if measure in ("c", "c_uno", "brier") and (unstable or (ses == 0).all()):
-        return pool_by_size(values, ses, n if measure == "brier" else events * (n - events) / n, scale, level)
-    return pool(*scale.to_link(values, ses), level)
+        return pool_by_size(
+            values, ses, n if measure == "brier" else events * (n - events) / n, scale, level, classical
+        )
+    return pool(*scale.to_link(values, ses), level, classical=classical)
 
 
 def _pooled_row(group: str, measure: str, pooled: Pooled, alone: bool) -> dict[str, object]:

@@ -152,6 +152,7 @@ def _estimates(part: _Part, kept: np.ndarray) -> Iterator[Estimates]:
             hidden=roster.protected[kept],
             model=part.name,
             ideal=measure.ideal,
+            classical_intervals=part.model.performance.classical_intervals,
         )
 
 

@@ -58,6 +58,10 @@ class Cohort:
     fillings: Sequence[Filling] = field(default=({},), repr=False)
     """One per imputation, fetched on demand. Complete data is one imputation that fills nothing."""
     chosen_coding: Coding | None = field(default=None, repr=False)
+    classical_intervals: bool = False
+    """Prediction intervals take τ as known."""
+    case_control: tuple[str, ...] = ()
+    """The studies that sampled their participants by outcome."""
 
     @cached_property
     def _analysed_study(self) -> pd.Categorical:
@@ -80,6 +84,7 @@ class Cohort:
 
         event, time = self.frame[self.endpoint.column] == 1, self.endpoint.time
         roster = Roster(self.studies, np.bincount(self.study_index), count(event), self.min_cell_count)
+        roster = replace(roster, case_control=np.isin(self.studies, self.case_control))
         if not time:
             return roster
         events = count(event & (self.frame[time] <= self.endpoint.horizon))
@@ -139,7 +144,8 @@ class Cohort:
     def outcome(self, frame: pd.DataFrame) -> Outcome:
         event = frame[self.endpoint.column].to_numpy(float)
         if self.endpoint.time is None or self.endpoint.horizon is None:
-            return Binary(event)
+            by_outcome = self.study.isin(self.case_control)[frame.index] if self.case_control else None
+            return Binary(event, by_outcome)
         return TimeToEvent(frame[self.endpoint.time].to_numpy(float), event, self.endpoint.horizon)
 
     def fully_measured(self, columns: Sequence[str]) -> np.ndarray:

@@ -22,18 +22,23 @@ class Equation(Section):
     """Of the coefficients."""
     between: Matrix | None = None
     """T, the covariance of the coefficients between settings."""
+    predictive: Matrix | None = None
+    """T and `covariance` together, widened for what is not known of T. Without it, T is taken as known."""
     n_studies: int = 0
     by_study: dict[str, Vector] = Field(default_factory=dict)
     """The coefficients of each setting that was included, unless they are hidden."""
 
     def risks(self, x: np.ndarray, link: Scale, level: float) -> pd.DataFrame:
-        """Each row's risk and its limits in a new setting: link⁻¹(xμ ± t(k − 2) √(x(T + covariance)x′)).
+        """Each row's risk and its limits in a new setting: link⁻¹(xμ ± t(k − 1) √(x `predictive` x′)).
 
-        There are no limits without T or below three studies.
+        Without that matrix they are the classical link⁻¹(xμ ± t(k − 2) √(x(T + covariance)x′)). There are no
+        limits without T or below three studies.
         """
-        centre, reach = x @ np.array(self.coefficients), np.nan
-        if self.covariance is not None and self.between is not None:
-            variance = (x @ np.add(self.covariance, self.between) * x).sum(axis=1)
-            reach = t_quantile(level, self.n_studies - 2) * np.sqrt(variance)
+        centre, matrix, df = x @ np.array(self.coefficients), np.full((x.shape[1],) * 2, np.nan), 0
+        if self.predictive is not None:
+            matrix, df = np.array(self.predictive), self.n_studies - 1
+        elif self.covariance is not None and self.between is not None:
+            matrix, df = np.add(self.covariance, self.between), self.n_studies - 2
+        reach = t_quantile(level, df) * np.sqrt((x @ matrix * x).sum(axis=1))
         limits = {"risk": centre, "lower": centre - reach, "upper": centre + reach}
         return pd.DataFrame({name: link.natural(values) for name, values in limits.items()})

@@ -92,6 +92,8 @@ class Loading:
             study_facts=pd.DataFrame(self._facts, index=self._study.categories),
             history=history,
             min_cell_count=self.settings.min_cell_count,
+            classical_intervals=self.settings.prediction_interval == "classical",
+            case_control=tuple(name for name, own in sources.own.items() if own.sampling == "case_control"),
         )
         Problems(obstacles(cohort, self.settings)).raise_any()
         return cohort

@@ -19,11 +19,19 @@ class Roster:
     events_by_horizon: np.ndarray | None = None
     """For a time-to-event outcome, whose `events` are those of all follow-up."""
     censored_by_horizon: np.ndarray | int = 0
+    case_control: np.ndarray | np.bool_ = np.False_
+    """The studies that sampled by outcome, whose share of events is no risk."""
 
     @property
     def predicted_events(self) -> np.ndarray:
         """The events that a predicted risk is about."""
         return self.events if self.events_by_horizon is None else self.events_by_horizon
+
+    @property
+    def overall_risk(self) -> float:
+        """The share with an event, in the studies that did not sample by outcome."""
+        weights = np.ones(len(self.n)) * ~self.case_control
+        return float(weights @ self.predicted_events / max(weights @ self.n, 1))
 
     def is_small(self, counts: np.ndarray) -> np.ndarray:
         return (counts > 0) & (counts < self.min_cell_count)

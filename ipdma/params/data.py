@@ -168,6 +168,8 @@ class StudyParams(Section):
     """Further criteria for this study."""
     facts: dict[str, Code | None] = Field(default_factory=dict)
     """Study-level facts, such as its design or country."""
+    sampling: Literal["cohort", "case_control"] = "cohort"
+    """A `case_control` study informs the effects and c, but never baseline risk or calibration."""
 
 
 class Search(Section):
@@ -221,5 +223,5 @@ class DataParams(CommonParams):
 # The keys that loading a cohort reads, as a stage declares them.
 SETTINGS = [
     *(key for key in DataParams.model_fields if key not in CommonParams.model_fields),
-    *("missing", "model.separate_by", "models", "extra_columns"),
+    *("missing", "model.separate_by", "models", "extra_columns", "prediction_interval"),
 ]

@@ -12,7 +12,7 @@ HeldOutIntercept = Literal["average", "most_similar", "outcome_rate"]
 
 class GlobalModel(Section):
     variant: Literal["auto"] | Variant = "auto"
-    """How much may vary between studies. `auto` takes the closed test's choice."""
+    """How much may vary between studies. `auto` follows the closed test, but lets baseline risk vary."""
     separate_by: str | None = None
     """A study-level column. The final model is fitted and validated separately for each of its values."""
     rank_1_index: Literal["within_study", "single_fit"] = "within_study"

@@ -71,6 +71,8 @@ class CommonParams(Section):
     """Develop a model, validate published ones, or review published summaries."""
     confidence: float = Field(default=0.95, ge=0.5, lt=1)
     """The level of every confidence and prediction interval."""
+    prediction_interval: Literal["auto", "classical"] = "auto"
+    """`auto` allows for the uncertainty of τ. `classical` takes τ as known, and can run narrow."""
     min_cell_count: int = Field(default=5, ge=0, le=1000)
     """Counts of participants from 1 to one below this are hidden."""
     seed: int = Field(default=1, ge=0, lt=2**63)

@@ -66,6 +66,8 @@ def digits_for(ses: Any) -> int:
 
 
 def p_value(p: float) -> str:
+    if math.isnan(p):
+        return NOT_AVAILABLE
     if p < 0.001:
         return "<0.001"
     return ">0.99" if p > 0.99 else number(p, 3 if p < 0.1 else 2)

@@ -44,17 +44,20 @@ def performance_methods(performances: Sequence[Performance], time_to_event: bool
     text = sentences(
         measures,
         "brier" in first.measures and "Overall error was measured by the Brier score.",
-        first.n_imputations > 1 and "Imputations were combined within each study by Rubin’s rules.",
+        first.n_imputations > 1
+        and "Imputations were combined within each study by Rubin’s rules, so performance is that with every "
+        "predictor measured.",
         several
         and "The studies’ values were pooled by random-effects meta-analysis with restricted maximum "
         f"likelihood, c on the logit scale and O:E on the log scale {cite('debray2017', 'snell2018')}.",
-        several and interval_methods(first.level, "studies"),
+        several and interval_methods(first.level, "studies", first.classical_intervals),
         any(one.small_study_methods for one in performances)
         and f"Where a study had fewer than {FEW_EVENTS} events or non-events, inverse-variance weights "
         "would be biased. Calibration was then pooled by mixed models, which include studies without "
         "events (Poisson for O:E), with t intervals, and c with variances that depend only on the numbers "
-        "of events and non-events. With so few events, the variation between studies is estimated "
-        "imprecisely, and prediction intervals can be too narrow.",
+        "of events and non-events.",
+        any(one.roster.case_control.any() for one in performances)
+        and "A study that sampled its participants by outcome gave only the c statistic.",
         "Calibration curves are restricted cubic splines of the linear predictor, with four knots, or three "
         f"under {ENOUGH_EVENTS} events, and pointwise {level} bands.",
     )
@@ -63,11 +66,22 @@ def performance_methods(performances: Sequence[Performance], time_to_event: bool
     )
 
 
-def interval_methods(level: float, units: str) -> str:
+def interval_methods(level: float, units: str, classical: bool = False) -> str:
     return (
         f"Each {numbers.level_label(level)} confidence interval is the wider of the Hartung–Knapp "
-        f"{cite('hartung2001')} and Wald intervals. Prediction intervals use the t distribution with k − 2 "
-        f"degrees of freedom for k {units} {cite('higgins2009')}, and so need three."
+        f"{cite('hartung2001')} and Wald intervals. {prediction_method(classical, units)}"
+    )
+
+
+def prediction_method(classical: bool, units: str) -> str:
+    if classical:
+        return (
+            f"Prediction intervals use the t distribution with k − 2 degrees of freedom for k {units} "
+            f"{cite('higgins2009')}, and so need three. They take τ as known, and can be too narrow."
+        )
+    return (
+        f"Prediction intervals need three {units}, and allow for the uncertainty of τ by averaging over its "
+        f"confidence distribution {cite('nagashima2019')}."
     )
 
 
@@ -90,6 +104,9 @@ def study_table(performance: Performance, name: str, caption: str) -> Table:
         "O:E, observed to expected events.",
         performance.imprecise.any() and f"† Fewer than {ENOUGH_EVENTS} events or non-events, so imprecise.",
         left_out.any() and "‡ Never measured one of the predictors, so left out of the pooled values.",
+        roster.case_control.any()
+        and "Calibration cannot be judged where participants were sampled by outcome "
+        f"({numbers.listed(np.array(roster.studies)[roster.case_control])}).",
         len(firth)
         and f"The slope is Firth’s estimate in {numbers.listed(map(numbers.study_name, firth))}, because of "
         "separation.",
@@ -137,9 +154,6 @@ def pooled_table(table: pd.DataFrame, by: str, level: float, name: str, caption:
         (reached["n_studies"] < FEWEST_TO_BOUND).any()
         and f"From fewer than {FEWEST_TO_BOUND} studies it says little.",
         table["i2"].isna().any() and "I² is not defined for a mixed model or a single study.",
-        reached["i2"].isna().any()
-        and "Some studies have so few events that τ is imprecise, and prediction intervals can be too "
-        "narrow.",
     )
     return Table(name, caption, table, shown, note, covers=["performance", "performance_heterogeneity"])
 

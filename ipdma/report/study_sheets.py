@@ -146,10 +146,10 @@ def _case_mix(characteristics: Characteristics) -> pd.DataFrame:
 
 
 def _effects(fits: StudyFits, pooled: PooledCoefficients) -> pd.DataFrame:
-    summary = pooled.table.assign(
-        item=fits.coding.labels, digits=[numbers.digits_for([se]) for se in pooled.table["se"]]
+    summary = pooled.by_effect.assign(
+        item=fits.effects.labels, digits=[numbers.digits_for([se]) for se in pooled.by_effect["se"]]
     )
-    rows = fits.table.merge(summary.drop(columns="status"), on="term", suffixes=("", "_pooled"))
+    rows = fits.by_effect.merge(summary.drop(columns="status"), on="term", suffixes=("", "_pooled"))
     return rows.assign(
         section="Coefficients",
         own=cells(rows, lambda row: numbers.with_se(row.estimate, row.se, row.digits)),

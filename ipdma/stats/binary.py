@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from ipdma.stats.case_control import WithCaseControls
 from ipdma.stats.fit import Fit
-from ipdma.stats.likelihood import Likelihood, LogisticLikelihood, PoissonLikelihood
+from ipdma.stats.likelihood import Likelihood, LogisticLikelihood, PoissonLikelihood, StudyLikelihood
 from ipdma.stats.logistic import fit_logistic
 from ipdma.stats.outcome import Estimate
 from ipdma.stats.scales import LOGIT, Scale
@@ -15,24 +16,36 @@ from ipdma.stats.scales import LOGIT, Scale
 @dataclass(frozen=True, eq=False)
 class Binary:
     event: np.ndarray
+    case_control: np.ndarray | None = None
+    """The rows that were sampled by their outcome, and so say nothing of absolute risks."""
+
+    @property
+    def is_cohort(self) -> bool:
+        return self.case_control is None or not self.case_control.any()
 
     @property
     def link(self) -> Scale:
         return LOGIT
 
     def take(self, rows: np.ndarray | slice) -> "Binary":
-        return Binary(self.event[rows])
+        return Binary(self.event[rows], None if self.case_control is None else self.case_control[rows])
 
     def as_covariates(self) -> np.ndarray:
         return self.event[:, None]
 
     def fit(self, x: np.ndarray) -> Fit:
-        return fit_logistic(x, self.event)
+        fit = fit_logistic(x, self.event)
+        return fit if self.is_cohort else fit.without(np.arange(x.shape[1]) == 0)
 
-    def likelihood(self, x: np.ndarray, study: np.ndarray, n_studies: int) -> LogisticLikelihood:
-        return LogisticLikelihood.of(x, self.event, study, n_studies)
+    def likelihood(self, x: np.ndarray, study: np.ndarray, n_studies: int) -> StudyLikelihood:
+        if self.is_cohort:
+            return LogisticLikelihood.of(x, self.event, study, n_studies)
+        extended = LogisticLikelihood.of(np.column_stack([np.ones(len(x)), x]), self.event, study, n_studies)
+        return WithCaseControls(extended, np.bincount(study, self.case_control, n_studies) > 0)
 
     def observed_risk(self) -> Estimate:
+        if not self.is_cohort:
+            return Estimate()
         risk = self.event.mean()
         return Estimate(risk, np.sqrt(risk * (1 - risk) / len(self.event)))
 
@@ -48,10 +61,14 @@ class Binary:
         return {"c": Estimate(of_cases.mean(), np.sqrt(variance))}
 
     def calibration_in_the_large(self, lp: np.ndarray) -> Estimate:
+        if not self.is_cohort:
+            return Estimate()
         fit = fit_logistic(np.ones((len(lp), 1)), self.event, offset=lp)
         return Estimate(fit.estimate[0], fit.se[0])
 
     def brier_score(self, lp: np.ndarray) -> Estimate:
+        if not self.is_cohort:
+            return Estimate()
         errors = (self.event - expit(lp)) ** 2
         return Estimate(errors.mean(), errors.std(ddof=1) / np.sqrt(len(lp)) if len(lp) > 1 else np.nan)
 
@@ -68,6 +85,9 @@ class Binary:
     def calibration_likelihoods(
         self, lp: np.ndarray, study: np.ndarray, n_studies: int
     ) -> dict[str, Likelihood]:
+        if self.case_control is not None:
+            kept = ~self.case_control
+            return Binary(self.event[kept]).calibration_likelihoods(lp[kept], study[kept], n_studies)
         line = self.likelihood(np.column_stack([np.ones(len(lp)), lp]), study, n_studies)
         observed, expected = (np.bincount(study, counts, n_studies) for counts in (self.event, expit(lp)))
         return {

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize
 
-from ipdma.stats.fit import Fit, find_aliases
+from ipdma.stats.fit import Fit, find_aliases, is_nearly_separated
 from ipdma.stats.likelihood import Expansion
 from ipdma.stats.risk_sets import Partial, RiskSets, partial_likelihood
 
@@ -59,8 +59,12 @@ def _maximise_likelihood(sets: RiskSets, x: np.ndarray) -> tuple[np.ndarray, Par
         size = np.abs(step @ x).max()
         if size < 1e-7:
             # Far enough along a monotone likelihood, the score is 0 by rounding.
-            inflation = np.diag(np.linalg.inv(local.information)) * np.diag(at_start)
-            return (beta, local) if np.all((inflation > 0) & (inflation < 1e12)) else None
+            covariance = np.linalg.inv(local.information)
+            inflation = np.diag(covariance) * np.diag(at_start)
+            if not np.all((inflation > 0) & (inflation < 1e12)):
+                return None
+            nearly = is_nearly_separated(covariance, _penalty_gradient(sets, x, local, covariance) / 2)
+            return None if nearly else (beta, local)
         if not np.isfinite(size):
             return None
         trial = partial_likelihood(sets, x, beta + step)
@@ -80,19 +84,22 @@ def _fit_firth(sets: RiskSets, x: np.ndarray) -> tuple[np.ndarray, Partial]:
         local = partial_likelihood(sets, white, beta)
         sizes, axes = np.linalg.eigh(local.information)
         sizes = np.maximum(sizes, 1e-14)
-        covariance = (axes / sizes) @ axes.T
-        # The gradient of log det I: each set's third central moments, contracted with the covariance.
-        scaled = covariance @ white
-        leverage = (scaled * white).sum(axis=0)
-        exposure = local.risk * sets.accumulated(local.means * (local.events / local.at_risk))
-        of_rows = local.expected * leverage - 2 * (scaled * exposure).sum(axis=0)
-        of_sets = 2 * local.events * (covariance @ local.means * local.means).sum(axis=0)
-        gradient = white @ of_rows - exposure @ leverage + local.means @ of_sets
+        gradient = _penalty_gradient(sets, white, local, (axes / sizes) @ axes.T)
         return local.deviance - np.log(sizes).sum(), -2 * local.score - gradient
 
     best = minimize(penalised, np.zeros(len(x)), jac=True, method="BFGS", options={"gtol": 1e-7})
     beta = best.x @ whitening
     return beta, partial_likelihood(sets, x, beta)
+
+
+def _penalty_gradient(sets: RiskSets, x: np.ndarray, local: Partial, covariance: np.ndarray) -> np.ndarray:
+    """Of log det I: each set's third central moments, contracted with the covariance."""
+    scaled = covariance @ x
+    leverage = (scaled * x).sum(axis=0)
+    exposure = local.risk * sets.accumulated(local.means * (local.events / local.at_risk))
+    of_rows = local.expected * leverage - 2 * (scaled * exposure).sum(axis=0)
+    of_sets = 2 * local.events * (covariance @ local.means * local.means).sum(axis=0)
+    return x @ of_rows - exposure @ leverage + local.means @ of_sets
 
 
 @dataclass(frozen=True, eq=False)

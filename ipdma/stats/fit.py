@@ -6,6 +6,8 @@ import numpy as np
 from scipy.linalg import null_space
 
 ALIAS_TOLERANCE = 1e-9
+# In standard errors. A two-by-two table with a cell of 1 has a bias of under a half.
+LARGEST_BIAS = 0.75
 
 
 @dataclass(frozen=True)
@@ -21,7 +23,7 @@ class Fit:
     null: np.ndarray
     """Terms by directions in which the data cannot tell coefficients apart."""
     firth: bool = False
-    """The maximum-likelihood estimate ran away, so this is Firth's."""
+    """The maximum-likelihood estimate ran away, or nearly, so this is Firth's."""
 
     @classmethod
     def impossible(cls, n_terms: int) -> "Fit":
@@ -47,6 +49,14 @@ class Fit:
     def se(self) -> np.ndarray:
         return np.where(self.estimable, np.sqrt(np.diag(self.covariance)), np.nan)
 
+    def contrasts(self, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The estimate and standard error of each row of `weights`, or NaN where it is not estimable."""
+        known = (np.abs(weights @ self.null) <= 1e-9 * (np.abs(weights) @ np.abs(self.null))).all(axis=1)
+        variances = np.vecdot(weights @ self.covariance, weights).clip(0)
+        return np.where(known, weights @ self.coefficients, np.nan), np.where(
+            known, np.sqrt(variances), np.nan
+        )
+
     def without(self, terms: np.ndarray) -> "Fit":
         """Give up the coefficients of a mask."""
         return replace(self, null=np.hstack([self.null, np.eye(len(terms))[:, terms]]))
@@ -62,6 +72,12 @@ class Fit:
             # Rounding must not leave a trace of information on a term that has none.
             known = known @ np.where(np.linalg.norm(axes, axis=1, keepdims=True) > 1e-9, axes, 0)
         return known @ np.linalg.solve(known.T @ self.covariance @ known, known.T)
+
+
+def is_nearly_separated(covariance: np.ndarray, firth_score: np.ndarray) -> bool:
+    """Whether the maximum exists but lies far out: Firth's penalty would move it by much of its own error."""
+    variances = np.diag(covariance)
+    return not np.all((covariance @ firth_score) ** 2 <= LARGEST_BIAS**2 * variances)
 
 
 def find_aliases(gram: np.ndarray, scale: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:

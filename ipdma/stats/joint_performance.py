@@ -6,9 +6,11 @@ import numpy as np
 from scipy.special import stdtr, stdtrit
 
 from ipdma.stats.fit import Fit
+from ipdma.stats.heterogeneity import Heterogeneity
 from ipdma.stats.likelihood import NormalLikelihood
 from ipdma.stats.mixed import fit_mixed
 from ipdma.stats.outcome import Outcome
+from ipdma.stats.scales import t_quantile
 
 # A correlation does not depend on the study's size, so samples of a large study can stop at this many events.
 MOST_RESAMPLED_EVENTS = 100
@@ -23,15 +25,13 @@ class Bivariate:
     covariance: np.ndarray
     between: np.ndarray
     n_studies: int
-
-    @property
-    def predictive(self) -> np.ndarray:
-        """A new study's pair is bivariate t with this scale matrix and k − 2 degrees of freedom."""
-        return self.between + self.covariance
+    predictive: np.ndarray
+    df: int
+    """A new study's pair is bivariate t, with this scale matrix and these degrees of freedom."""
 
     def probability(self, first_at_least: float, second_within: tuple[float, float]) -> float:
         """For a new study, by integrating the first measure's conditional t over the second's quantiles."""
-        df, sd = self.n_studies - 2, np.sqrt(np.diag(self.predictive))
+        df, sd = self.df, np.sqrt(np.diag(self.predictive))
         correlation = self.predictive[0, 1] / sd.prod()
         low, high = stdtr(df, (np.array(second_within) - self.mean[1]) / sd[1])
         if high - low < 1e-9:
@@ -43,20 +43,36 @@ class Bivariate:
 
     def region(self, level: float) -> np.ndarray:
         """Points around the ellipse that holds a new study's pair with this probability."""
-        df, angles = self.n_studies - 2, np.linspace(0, 2 * np.pi, 400)
+        df, angles = self.df, np.linspace(0, 2 * np.pi, 400)
         radius = np.sqrt(df * ((1 - level) ** (-2 / df) - 1))
         circle = radius * np.array([np.cos(angles), np.sin(angles)])
         return self.mean + (np.linalg.cholesky(self.predictive) @ circle).T
 
 
-def pool_pairs(values: np.ndarray, ses: np.ndarray, correlations: np.ndarray) -> Bivariate:
-    """REML with an unstructured T. `values` and `ses` are studies by two."""
+def pool_pairs(
+    values: np.ndarray,
+    ses: np.ndarray,
+    correlations: np.ndarray,
+    level: float = 0.95,
+    classical: bool = False,
+) -> Bivariate:
+    """REML with an unstructured T. `values` and `ses` are studies by two.
+
+    Unless it is `classical`, each margin of the prediction is as wide as that measure's prediction interval.
+    """
     fits = [
         Fit(pair, np.outer(se, se) * np.array([[1, r], [r, 1]]), np.empty((2, 0)))
         for pair, se, r in zip(values, ses, correlations, strict=True)
     ]
-    fit = fit_mixed(NormalLikelihood.of(fits), 2, reml=True)
-    return Bivariate(fit.mean, fit.covariance, fit.between, len(fits))
+    likelihood, k = NormalLikelihood.of(fits), len(fits)
+    fit = fit_mixed(likelihood, 2, reml=True)
+    predictive, df = fit.between + fit.covariance, k - 2
+    if not classical:
+        model, df = Heterogeneity.of(likelihood, fit), k - 1
+        reaches = np.array([model.pooled(row, level, classical).pi_upper for row in np.eye(2)]) - fit.mean
+        shortfall = (reaches / t_quantile(level, df)) ** 2 - np.diag(predictive)
+        predictive = predictive + np.diag(shortfall.clip(0))
+    return Bivariate(fit.mean, fit.covariance, fit.between, k, predictive, df)
 
 
 def resampled_scores(

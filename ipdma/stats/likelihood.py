@@ -53,12 +53,22 @@ def apply(matrices: np.ndarray, vectors: np.ndarray) -> np.ndarray:
     return (matrices @ vectors[..., None])[..., 0]
 
 
+def marginal(information: np.ndarray, pull: np.ndarray, between: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """What each study says of μ, if its coefficients are N(μ, T): (T + H⁻¹)⁻¹ and likewise its pull.
+
+    The pull is the information H times the study's estimate, and exists also where H is singular.
+    """
+    both = np.concatenate([information, pull[..., None]], axis=2)
+    solved = np.linalg.solve(np.eye(len(between)) + information @ between, both)
+    return solved[..., :-1], solved[..., -1]
+
+
 def square_root(information: np.ndarray) -> np.ndarray:
-    """R with R′R equal to each study's information, which may be singular."""
+    """R with R′R equal to each study's information, which may be singular. Each row is mostly one term."""
     scale = np.sqrt(np.einsum("kpp->p", information))
     scale = np.where(scale > 0, scale, 1)
     sizes, axes = np.linalg.eigh(information / np.outer(scale, scale))
-    return np.sqrt(np.where(sizes > 1e-13, sizes, 0))[:, :, None] * axes.transpose(0, 2, 1) * scale
+    return (axes * np.sqrt(np.where(sizes > 1e-13, sizes, 0))[:, None]) @ axes.transpose(0, 2, 1) * scale
 
 
 @dataclass(frozen=True, eq=False)

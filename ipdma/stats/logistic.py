@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import expit, log_expit, logit
 
-from ipdma.stats.fit import Fit, find_aliases
+from ipdma.stats.fit import Fit, find_aliases, is_nearly_separated
 
 # Newton's method ends in about six steps when a maximum exists. Under separation it never slows down.
 MAX_NEWTON_STEPS = 25
@@ -26,7 +26,7 @@ def fit_logistic(x: np.ndarray, y: np.ndarray, offset: np.ndarray | float = 0.0)
 def _maximise_likelihood(
     x: np.ndarray, y: np.ndarray, offset: np.ndarray | float
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """Newton's method, or None if it runs away.
+    """Newton's method, or None if it runs away or nearly does.
 
     It starts where R's glm does, and takes the covariance at the step where glm stops, so that the standard
     errors are those that R prints. They differ from the ones at the exact maximum in about the fifth figure.
@@ -45,6 +45,9 @@ def _maximise_likelihood(
         change = x @ step
         size = np.abs(change).max()
         if size < 1e-7:
+            leverage = risk * (1 - risk) * np.vecdot(x @ inverse, x)
+            if is_nearly_separated(inverse, x.T @ (leverage * (0.5 - risk))):
+                return None
             return beta + step, inverse if covariance is None else covariance
         if not np.isfinite(size):
             return None

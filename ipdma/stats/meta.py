@@ -8,6 +8,7 @@ from scipy.optimize import brentq
 from scipy.special import ndtri
 
 from ipdma.stats.scales import Scale, t_quantile, z_quantile
+from ipdma.stats.variance import Rows, Variance
 
 
 @dataclass(frozen=True)
@@ -27,10 +28,19 @@ class Pooled:
 
     @classmethod
     def around(
-        cls, estimate: float, se: float, half_width: float, tau: float, n_studies: int, level: float
+        cls,
+        estimate: float,
+        se: float,
+        half_width: float,
+        tau: float,
+        n_studies: int,
+        level: float,
+        variance: Variance | None,
     ) -> "Pooled":
-        """With the prediction interval from t on k − 2 degrees of freedom."""
+        """The prediction interval averages over `variance`, or else is the classical one, from t on k − 2."""
         reach = t_quantile(level, n_studies - 2) * math.hypot(tau, se)
+        if variance and math.isfinite(reach):
+            reach = float(np.fmax(variance.prediction_reach(estimate, level), half_width))
         limits = {"lower": -half_width, "upper": half_width, "pi_lower": -reach, "pi_upper": reach}
         tau = tau if n_studies > 1 else math.nan
         return cls(n_studies, estimate, se, tau=tau, **{key: estimate + by for key, by in limits.items()})
@@ -106,7 +116,13 @@ def is_poolable(values: np.ndarray, ses: np.ndarray) -> np.ndarray:
     return np.isfinite(values) & np.isfinite(ses) & (ses > 0)
 
 
-def pool(values: np.ndarray, ses: np.ndarray, level: float = 0.95, fixed_effect: bool = False) -> Pooled:
+def pool(
+    values: np.ndarray,
+    ses: np.ndarray,
+    level: float = 0.95,
+    fixed_effect: bool = False,
+    classical: bool = False,
+) -> Pooled:
     """Pool the studies that have a finite estimate and a positive standard error."""
     usable = is_poolable(values, ses)
     k = int(usable.sum())
@@ -115,7 +131,8 @@ def pool(values: np.ndarray, ses: np.ndarray, level: float = 0.95, fixed_effect:
     fit = meta_regression(values[usable], ses[usable], np.ones((k, 1)), fixed_effect)
     half_width = fit.multiplier(level) * math.sqrt(fit.wald_covariance[0, 0])
     se = math.sqrt(fit.covariance[0, 0])
-    pooled = Pooled.around(float(fit.coefficients[0]), se, half_width, fit.tau, k, level)
+    variance = None if classical else Rows.of_estimates(values[usable], ses[usable]).variance()
+    pooled = Pooled.around(float(fit.coefficients[0]), se, half_width, fit.tau, k, level, variance)
     return replace(pooled, i2=fit.i2)
 
 

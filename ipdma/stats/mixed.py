@@ -10,15 +10,16 @@ without the data. The surrogate's gradient is the exact one at its own centre, s
 Laplace optimum, usually within five.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
+from scipy.optimize import minimize, nnls
 
 from ipdma.errors import FitError
 from ipdma.stats.fixed import fit_single
-from ipdma.stats.likelihood import Expansion, Likelihood, apply
+from ipdma.stats.likelihood import Expansion, Likelihood, apply, square_root
 
 MAX_ROUNDS = 200
 # The squared movement of all modes in a round, in standard errors.
@@ -26,6 +27,7 @@ SETTLED = 1e-5
 SMALL_GRADIENT = 1e-4
 # Added to the curvature, since turning L about a variance of 0 changes nothing.
 FLATTEST = 0.002
+FIRST_VARIANCE = 0.03
 
 
 @dataclass(frozen=True)
@@ -55,12 +57,38 @@ def fit_mixed(
     start: MixedFit | None = None,
 ) -> MixedFit:
     """The first `n_random` coefficients vary between studies, with an unstructured or diagonal T."""
+
+    def minimise(local: Expansion, last: MixedFit | None) -> MixedFit:
+        return _minimise_surrogate(local, n_random, diagonal, reml, last)
+
+    return _fit_in_rounds(likelihood, minimise, start)
+
+
+def fit_components(likelihood: Likelihood, components: np.ndarray, start: MixedFit | None = None) -> MixedFit:
+    """By REML, with T a sum of the `components` with weights of at least 0."""
+
+    def minimise(local: Expansion, last: MixedFit | None) -> MixedFit:
+        return _minimise_over_weights(local, components, last)
+
+    return _fit_in_rounds(likelihood, minimise, start)
+
+
+def weights_of(components: np.ndarray, between: np.ndarray) -> np.ndarray:
+    """Of the components in a T that `fit_components` gave."""
+    scale = np.sqrt(np.einsum("cpp->p", components))
+    units = np.outer(scale, scale)
+    return nnls((components / units).reshape(len(components), -1).T, (between / units).ravel())[0]
+
+
+def _fit_in_rounds(
+    likelihood: Likelihood, minimise: Callable[[Expansion, MixedFit | None], MixedFit], start: MixedFit | None
+) -> MixedFit:
     fit = start
     at, spread = (fit_single(likelihood).by_study, None) if start is None else (start.by_study, start.spread)
     stride, last_movement = 1.0, np.inf
     for number in range(MAX_ROUNDS):
         local = likelihood.expand(at, spread)
-        fit = _minimise_surrogate(local, n_random, diagonal, reml, fit)
+        fit = minimise(local, fit)
         step = fit.by_study - at
         squared_steps = (step * apply(local.information, step)).sum(axis=1)
         movement = squared_steps.sum()
@@ -94,11 +122,6 @@ def deviance_at(likelihood: Likelihood, mean: np.ndarray, between: np.ndarray, s
         at = at + step
     own = local.deviance.sum() - 2 * np.vdot(local.score, step)
     return float(own + np.vdot(score_at_mode, departure) + np.linalg.slogdet(inflation)[1].sum())
-
-
-def marginal_information(information: np.ndarray, between: np.ndarray) -> np.ndarray:
-    """(T + H_j⁻¹)⁻¹ for each study, also where H_j is singular."""
-    return np.linalg.solve(np.eye(len(between)) + information @ between, information)
 
 
 class _Point(NamedTuple):
@@ -157,7 +180,7 @@ class _Surrogate:
 def _minimise_surrogate(
     local: Expansion, q: int, diagonal: bool, reml: bool, last: MixedFit | None
 ) -> MixedFit:
-    surrogate, (k, p) = _Surrogate(local, q, reml), local.at.shape
+    surrogate, k = _Surrogate(local, q, reml), len(local.at)
     sampling = np.linalg.inv(surrogate.total[:q, :q] / k)
     if last is None:
         scores = local.score[:, :q] @ sampling
@@ -171,9 +194,35 @@ def _minimise_surrogate(
     whitening = np.linalg.cholesky(between + sampling) / np.sqrt(k)
     entries = np.diag_indices(q) if diagonal else np.tril_indices(q)
     root = np.linalg.cholesky(between)
-    root, best = _descend(surrogate, root, whitening, entries) if q else (root, surrogate.at(root))
+    return _as_fit(*_descend(surrogate, root, whitening, entries)) if q else _as_fit(root, surrogate.at(root))
 
-    root = np.vstack([root, np.zeros((p - q, q))])
+
+def _minimise_over_weights(local: Expansion, components: np.ndarray, last: MixedFit | None) -> MixedFit:
+    q = components.shape[1]
+    surrogate = _Surrogate(local, q, reml=True)
+    weights = np.full(len(components), FIRST_VARIANCE)
+    if last is not None:
+        weights = weights_of(components, last.between[:q, :q])
+
+    def point(weights: np.ndarray) -> tuple[np.ndarray, _Point]:
+        root = square_root(np.tensordot(weights, components, 1)[None])[0].T
+        return root, surrogate.at(root)
+
+    # On the logarithm of each weight plus its standard error, the objective is nearly a round bowl.
+    loaded = local.information[:, None, :q, :q] @ components
+    unit = np.einsum("kcij,kcji->c", loaded, loaded).clip(1e-12) ** -0.5 * np.sqrt(len(loaded))
+
+    def objective(position: np.ndarray) -> tuple[float, np.ndarray]:
+        here = point(unit * np.expm1(position))[1]
+        return here.value, np.tensordot(components, here.slope, 2) * unit * np.exp(position)
+
+    bounds, options = [(0, 30)] * len(unit), {"ftol": 1e-14, "gtol": 10 * SMALL_GRADIENT}
+    best = minimize(objective, np.log1p(weights / unit), jac=True, bounds=bounds, options=options)
+    return _as_fit(*point(unit * np.expm1(best.x)))
+
+
+def _as_fit(root: np.ndarray, best: _Point) -> MixedFit:
+    root = np.pad(root, ((0, len(best.mean) - len(root)), (0, 0)))
     modes, spread = best.mean + best.effects @ root.T, root @ best.effects_covariance @ root.T
     return MixedFit(best.mean, best.covariance, root @ root.T, modes, spread, best.value)
 

@@ -27,6 +27,10 @@ class Outcome(Protocol):
     def event(self) -> np.ndarray:
         """1 or 0 for each participant."""
 
+    @property
+    def is_cohort(self) -> bool:
+        """False if some were sampled by their outcome, so that they cannot show calibration."""
+
     def take(self, rows: np.ndarray | slice) -> Self: ...
 
     def as_covariates(self) -> np.ndarray:

@@ -9,12 +9,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ipdma.errors import FitError
+from ipdma.stats.heterogeneity import Heterogeneity
+from ipdma.stats.likelihood import Likelihood
 from ipdma.stats.meta import Pooled, pool
-from ipdma.stats.mixed import fit_mixed
+from ipdma.stats.mixed import MixedFit, fit_mixed
 from ipdma.stats.outcome import Estimate
 from ipdma.stats.rubin import combine_estimates
 from ipdma.stats.sample import Sample
 from ipdma.stats.scales import IDENTITY, LOG, LOGIT, Scale, t_quantile
+from ipdma.stats.variance import Variance
 
 # Below this, a study's standard errors follow its estimates, which biases inverse-variance pooling.
 FEW_EVENTS = 10
@@ -56,6 +59,15 @@ class MixedEstimate:
     se: float
     tau: float
     n_studies: int
+    variance: Variance | None
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, fit: MixedFit) -> "MixedEstimate":
+        """The last coefficient."""
+        model = Heterogeneity.of(likelihood, fit)
+        informative = int((model.information[:, -1, -1] > 0).sum())
+        se, tau = np.sqrt([fit.covariance[-1, -1], fit.between[-1, -1]])
+        return cls(fit.mean[-1], se, tau, informative, model.variance(model.basis[-1]))
 
 
 def score_studies(sample: Sample, brier: bool = False) -> StudyScores:
@@ -66,7 +78,7 @@ def score_studies(sample: Sample, brier: bool = False) -> StudyScores:
         expected = outcome.link.natural(lp).mean()
         scores = {
             **outcome.concordance(lp),
-            "slope": Estimate(line.estimate[1], line.se[1]),
+            "slope": Estimate(line.estimate[1], line.se[1]) if outcome.is_cohort else Estimate(),
             "citl": outcome.calibration_in_the_large(lp),
             "oe": Estimate(observed.value / expected, observed.se / expected or np.nan),
         }
@@ -94,24 +106,29 @@ def fit_calibration_models(sample: Sample) -> dict[str, MixedEstimate]:
     likelihoods = sample.outcome.calibration_likelihoods(sample.x[:, 1], sample.study, sample.n_studies)
     for name, likelihood in likelihoods.items():
         try:
-            fit = fit_mixed(likelihood, likelihood.shape[1])
+            estimates[name] = MixedEstimate.of(likelihood, fit_mixed(likelihood, likelihood.shape[1]))
         except FitError:
-            estimates[name] = MixedEstimate(np.nan, np.nan, np.nan, 0)
-            continue
-        informative = int((likelihood.expand(fit.by_study).information[:, -1, -1] > 0).sum())
-        se, tau = np.sqrt([fit.covariance[-1, -1], fit.between[-1, -1]])
-        estimates[name] = MixedEstimate(fit.mean[-1], se, tau, informative)
+            estimates[name] = MixedEstimate(np.nan, np.nan, np.nan, 0, None)
     return estimates
 
 
-def pool_mixed_estimates(imputed: Sequence[MixedEstimate], level: float) -> Pooled:
+def pool_mixed_estimates(imputed: Sequence[MixedEstimate], level: float, classical: bool = False) -> Pooled:
     value, se = combine_estimates(*np.array([(fit.value, fit.se) for fit in imputed]).T)
     k, tau = min(fit.n_studies for fit in imputed), np.sqrt(np.mean([fit.tau**2 for fit in imputed]))
-    return Pooled.around(float(value), float(se), t_quantile(level, k - 1) * float(se), tau, k, level)
+    variances = [fit.variance for fit in imputed if fit.variance]
+    variance = Variance.mixed(variances) if variances and not classical else None
+    return Pooled.around(
+        float(value), float(se), t_quantile(level, k - 1) * float(se), tau, k, level, variance
+    )
 
 
 def pool_by_size(
-    values: np.ndarray, ses: np.ndarray, sizes: np.ndarray, scale: Scale, level: float
+    values: np.ndarray,
+    ses: np.ndarray,
+    sizes: np.ndarray,
+    scale: Scale,
+    level: float,
+    classical: bool = False,
 ) -> Pooled:
     """Pool natural estimates with variances proportional to 1 / `sizes`, so weights ignore the estimates.
 
@@ -122,10 +139,12 @@ def pool_by_size(
     unit_variance = np.average(ses[known] ** 2 * sizes[known], weights=sizes[known]) if known.any() else 0
     with np.errstate(divide="ignore", invalid="ignore"):
         smoothed = np.sqrt(unit_variance / sizes)
-        natural = pool(values, smoothed, level)
+        natural = pool(values, smoothed, level, classical=True)
         centre, stretch = scale.to_link(natural.estimate, 1)
         if np.isfinite(centre):
-            return pool(centre + stretch * (values - natural.estimate), stretch * smoothed, level)
+            return pool(
+                centre + stretch * (values - natural.estimate), stretch * smoothed, level, classical=classical
+            )
         # Every study has the same estimate, with no variance: a c of 0.5 or of 1.
         estimates = values[np.isfinite(values)]
         return replace(

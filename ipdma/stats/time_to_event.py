@@ -24,6 +24,7 @@ class TimeToEvent:
     time: np.ndarray
     event: np.ndarray
     horizon: float
+    is_cohort = True
 
     @property
     def link(self) -> Scale:

@@ -5,10 +5,12 @@ from dataclasses import dataclass, replace
 from typing import cast
 
 import numpy as np
+from scipy.linalg import null_space
 from scipy.optimize import nnls
-from scipy.special import ndtr, stdtr
+from scipy.special import stdtr
 
 from ipdma.errors import FitError
+from ipdma.stats.heterogeneity import Heterogeneity
 from ipdma.stats.likelihood import Likelihood, StudyLikelihood, apply
 from ipdma.stats.sample import Sample
 from ipdma.stats.variants import GlobalFit, Structure, combine_global_fits, fit_estimable, fit_variant
@@ -58,17 +60,20 @@ class Recipe:
         return (fit_non_negative if self.non_negative else fit_estimable)(likelihood, structure)
 
 
-def mean_intercept_p_value(fits: Sequence[GlobalFit], k: int, structure: Structure) -> float:
-    """That the change of intercept is 0 on average over k studies, from its fit in each imputation.
-
-    The variation between studies is estimated, hence t on k − 1 degrees of freedom. Two studies say next to
-    nothing about it, and t would then let any miscalibration pass, so they get the normal distribution.
-    """
+def mean_intercept_p_value(fits: Sequence[GlobalFit], k: int) -> float:
+    """That a random change of intercept is 0 on average over k studies, from its fit in each imputation."""
     fit = combine_global_fits(fits)
     # Maximum likelihood divides a random intercept's sum of squares by k, and not by k − 1.
-    variance = fit.covariance[0, 0] * (1 if structure.per_study_intercepts else k / (k - 1))
-    statistic = abs(fit.coefficients[0]) / np.sqrt(variance)
-    return float(2 * (stdtr(k - 1, -statistic) if k > 2 else ndtr(-statistic)))
+    statistic = abs(fit.coefficients[0]) / np.sqrt(fit.covariance[0, 0] * k / (k - 1))
+    return float(2 * stdtr(k - 1, -statistic))
+
+
+def shared_change_p_value(model: Heterogeneity, published: np.ndarray, k: int, slope_is_free: bool) -> float:
+    """That the average effects over k studies are the published ones, or else a multiple of them."""
+    contrasts = np.eye(len(published))[model.estimated][1:]
+    if slope_is_free:
+        contrasts = null_space((contrasts @ published)[None]).T @ contrasts
+    return model.p_value(contrasts, k, contrasts @ published) if len(contrasts) else 1.0
 
 
 def fit_non_negative(likelihood: StudyLikelihood, structure: Structure) -> GlobalFit:

@@ -8,10 +8,14 @@ from scipy.linalg import eigh, null_space
 
 from ipdma.params.develop import Variant
 from ipdma.stats.fixed import FixedFit, UnestimableTerm, fit_single, fit_within
-from ipdma.stats.likelihood import StudyLikelihood, apply
+from ipdma.stats.likelihood import StudyLikelihood, apply, marginal
 from ipdma.stats.meta import pool
-from ipdma.stats.mixed import MixedFit, fit_mixed, marginal_information
+from ipdma.stats.mixed import MixedFit, fit_mixed
 from ipdma.stats.rubin import combine_vectors
+from ipdma.stats.within import CaseMix, WithStudyMeans
+
+# A bias of this many standard errors leaves a 95% interval a coverage of 94.3%.
+NEGLIGIBLE_SHIFT = 0.25
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Structure:
     index_from_single_fit: bool = False
     diagonal: bool = False
     """For `fully_stratified`: no correlations in T."""
+    within_studies: bool = False
+    """Beside a random intercept: differences in the studies' mean predictors do not inform effects."""
 
 
 @dataclass(frozen=True)
@@ -80,15 +86,15 @@ def fit_variant(
             fixed = fit_single(likelihood, None if fixed_start is None else fixed_start[0])
         else:
             fixed = fit_within(likelihood, fixed_start)
-        return _fit_low_rank(likelihood, fixed, second_index=variant == "rank_2" and p > 2, start=mixed_start)
+        return _fit_low_rank(likelihood, fixed, structure, mixed_start)
 
     # The fit without random effects is what shows a term to be unestimable.
     fixed = fit_single(likelihood, None if fixed_start is None else fixed_start[0])
     q = 1 if variant == "common_effect" else p
-    mixed = fit_mixed(likelihood, q, structure.diagonal, start=mixed_start)
+    mixed, steps = _fit_random(likelihood, q, structure, fixed, mixed_start)
     n_parameters = p + (q if structure.diagonal else q * (q + 1) // 2)
     parts = mixed.mean, mixed.covariance, mixed.between, mixed.by_study, mixed.deviance
-    return GlobalFit(*parts, n_parameters, fixed=fixed, mixed=mixed)
+    return GlobalFit(*parts, n_parameters, fixed=fixed, mixed=steps)
 
 
 def fit_estimable(
@@ -102,7 +108,7 @@ def fit_estimable(
         basis = np.eye(likelihood.shape[1])[:, kept]
         fit = fit_estimable(likelihood.reduce(basis), structure)
         dropped = tuple(sorted([error.term, *kept[list(fit.dropped)].tolist()]))
-        return replace(_mapped(fit, basis), dropped=dropped)
+        return replace(mapped(fit, basis), dropped=dropped)
 
 
 def shrink(likelihood: StudyLikelihood, structure: Structure, fit: GlobalFit, factor: float) -> GlobalFit:
@@ -110,7 +116,7 @@ def shrink(likelihood: StudyLikelihood, structure: Structure, fit: GlobalFit, fa
     if factor == 1:
         return fit
     basis = np.diag([1.0] + [factor] * (len(fit.coefficients) - 1))
-    shrunk = _mapped(fit, basis)
+    shrunk = mapped(fit, basis)
     intercept_only = likelihood.reduce(basis[:, :1], offset=np.append(0, shrunk.coefficients[1:]))
     refit = fit_variant(intercept_only, structure)
     return replace(
@@ -135,12 +141,36 @@ def combine_global_fits(fits: Sequence[GlobalFit]) -> GlobalFit:
     )
 
 
+def shifts(across: GlobalFit, within: GlobalFit, weights: np.ndarray) -> np.ndarray:
+    """How far each row of `weights` differs between the fits, in the standard errors of the second."""
+    ses = np.vecdot(weights @ within.covariance, weights) ** 0.5
+    return np.abs(weights @ (across.coefficients - within.coefficients)) / np.where(ses > 0, ses, np.inf)
+
+
 def index_basis(coefficients: np.ndarray) -> np.ndarray:
     """Terms by (intercept, index): the design times this is a column of ones and the prognostic index."""
     return np.column_stack([np.eye(len(coefficients))[0], np.append(0, coefficients[1:])])
 
 
-def _mapped(fit: GlobalFit, basis: np.ndarray) -> GlobalFit:
+def _fit_random(
+    likelihood: StudyLikelihood,
+    n_random: int,
+    structure: Structure,
+    fixed: FixedFit | None,
+    start: MixedFit | None,
+) -> tuple[MixedFit, MixedFit]:
+    """The fit in the likelihood's own terms, and as a start for another."""
+    diagonal = structure.diagonal and structure.variant == "fully_stratified"
+    if not structure.within_studies:
+        fit = fit_mixed(likelihood, n_random, diagonal, start=start)
+        return fit, fit
+    within = WithStudyMeans.of(likelihood, CaseMix.of(likelihood, fixed or fit_single(likelihood)))
+    fit = fit_mixed(within, n_random, diagonal, start=start)
+    return within.without_means(fit), fit
+
+
+def mapped(fit: GlobalFit, basis: np.ndarray) -> GlobalFit:
+    """In the terms of which `basis` · coefficients are the coefficients."""
     return replace(
         fit,
         coefficients=basis @ fit.coefficients,
@@ -162,7 +192,7 @@ def _average_intercepts(fixed: FixedFit) -> GlobalFit:
     effects = np.linalg.inv(information[:, 1:, 1:].sum(axis=0) - (means.T * weight) @ means)
     loading = np.vstack([-means.mean(axis=0), np.eye(p - 1)])
     covariance, between = loading @ effects @ loading.T, np.zeros((p, p))
-    between[0, 0] = np.nan_to_num(pool(intercepts, weight**-0.5).tau) ** 2
+    between[0, 0] = np.nan_to_num(pool(intercepts, weight**-0.5, classical=True).tau) ** 2
     covariance[0, 0] += np.mean(1 / weight) / k + between[0, 0] / k
     coefficients = np.append(intercepts.mean(), fixed.by_study[0, 1:])
     by_study = np.where(informative[:, None], fixed.by_study, coefficients)
@@ -170,17 +200,20 @@ def _average_intercepts(fixed: FixedFit) -> GlobalFit:
 
 
 def _fit_low_rank(
-    likelihood: StudyLikelihood, fixed: FixedFit, second_index: bool, start: MixedFit | None
+    likelihood: StudyLikelihood, fixed: FixedFit, structure: Structure, start: MixedFit | None
 ) -> GlobalFit:
     p = likelihood.shape[1]
     basis = index_basis(fixed.by_study[0])
-    first = mixed = fit_mixed(likelihood.reduce(basis), 2, start=start)
+    mixed, first = _fit_random(likelihood.reduce(basis), 2, structure, None, start)
+    second_index = structure.variant == "rank_2" and p > 2
     if second_index:
-        basis = np.column_stack([basis, _leading_residual_direction(likelihood, basis, first)])
-        mixed = fit_mixed(likelihood.reduce(basis), 3)
+        basis = np.column_stack([basis, _leading_residual_direction(likelihood, basis, mixed)])
+        mixed, _ = _fit_random(likelihood.reduce(basis), 3, structure, None, None)
     between = basis @ mixed.between @ basis.T
     # The index was estimated too, so the covariance comes from the information on all terms.
-    covariance = np.linalg.inv(marginal_information(fixed.information, between).sum(axis=0))
+    covariance = np.linalg.inv(
+        marginal(fixed.information, np.zeros(likelihood.shape), between)[0].sum(axis=0)
+    )
     n_parameters = p + 6 + (p - 3) if second_index else p + 3
     parts = basis @ mixed.mean, covariance, between, mixed.by_study @ basis.T, mixed.deviance
     return GlobalFit(*parts, n_parameters, np.sqrt(mixed.between[1, 1]), fixed=fixed, mixed=first)
@@ -189,7 +222,7 @@ def _fit_low_rank(
 def _leading_residual_direction(likelihood: StudyLikelihood, basis: np.ndarray, fit: MixedFit) -> np.ndarray:
     """Where the studies' scores under the rank-1 fit vary most, relative to their sampling variance."""
     local = likelihood.expand(fit.by_study @ basis.T)
-    expected = marginal_information(local.information, basis @ fit.between @ basis.T).sum(axis=0)
+    expected = marginal(local.information, local.score, basis @ fit.between @ basis.T)[0].sum(axis=0)
     scores = local.score - apply(local.information, np.linalg.solve(expected, local.score.sum(axis=0)))
     scale = np.sqrt(np.diag(expected))[:, None]
     others = null_space((local.information.sum(axis=0) @ basis / scale).T) / scale

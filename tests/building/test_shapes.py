@@ -1,33 +1,42 @@
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pydantic import ValidationError
 
+import ipdma
 from ipdma.analysis.building.model import build_model
 from ipdma.analysis.building.recipe import write_recipe
-from ipdma.analysis.building.shapes import trace_shapes
 from ipdma.analysis.building.terms import place_knots
+from ipdma.analysis.shapes import trace_shapes
 from ipdma.errors import DataError, FitError, ParamsError
 from ipdma.report.building.figures import shape_figures
+from ipdma.stats.variants import Structure
 from tests.building.invented import project
+
+
+def shapes_of(cohort, settings):
+    shaped = build_model(cohort, settings).applied_to(cohort)
+    fits = ipdma.fit_studies(shaped)
+    return trace_shapes(shaped, fits, ipdma.pool_coefficients(fits))
 
 
 def test_a_spline_and_its_interaction_agree_with_rms(data, from_r):
     cohort, settings = project(data, ["age", "male"], shapes={"age": "spline"}, interactions=["age:male"])
     built = build_model(cohort, settings)
     assert_allclose(built.knots["age"], from_r["knots"])
-    men = trace_shapes(cohort, built).table.query("modifier_value == '1'")
-    estimate, upper = (
-        np.interp(80, men["value"].astype(float), np.log(men[key])) for key in ("ratio", "upper")
-    )
-    # Interpolation between the curve's points limits the agreement.
-    assert_allclose([estimate, (upper - estimate) / 1.96], from_r["spline_contrast"], atol=2e-3)
+    shaped = built.applied_to(cohort)
+    patients = pd.DataFrame({"age": [80, data["age"].median().round()], "male": pd.Categorical(["1", "0"])})
+    contrast = np.subtract(*built.coding.matrix(patients))
+    fit = ipdma.fit_final_model(shaped, Structure("common_effect", per_study_intercepts=True)).fits["all"]
+    in_ipdma = [contrast @ fit.coefficients, np.sqrt(contrast @ fit.covariance @ contrast)]
+    assert_allclose(in_ipdma, from_r["spline_contrast"], atol=2e-3)
 
 
 def test_a_plain_model_leaves_the_data_nothing_to_decide(data):
     cohort, settings = project(data, ["age", "stage"])
     built = build_model(cohort, settings)
-    assert built.coding == cohort.coding and built.procedure is None and trace_shapes(cohort, built) is None
+    assert built.coding == cohort.coding and built.procedure is None and shapes_of(cohort, settings) is None
 
 
 def test_declared_powers_are_the_usual_transformations(data):
@@ -68,8 +77,7 @@ def test_a_spline_for_a_number_that_is_mostly_zero(data):
 def test_every_kind_of_interaction_is_drawn(data):
     pairs = ["age:x0", "stage:male", "stage:x1"]
     cohort, settings = project(data, ["age", "x0", "x1", "stage", "male"], interactions=pairs)
-    built = build_model(cohort, settings)
-    *_, block = shape_figures(built, trace_shapes(cohort, built))
+    *_, block = shape_figures(shapes_of(cohort, settings))
     assert [axes.get_xlabel() for axes in block.figure.axes] == ["age", "stage", "x1"]
 
 
@@ -94,5 +102,5 @@ def test_mistaken_settings_are_explained(data, keys, error, message):
 def test_the_logarithm_of_a_very_skewed_number_is_drawn_throughout(data):
     data["marker"] = np.exp(2 * data["x0"])
     cohort, settings = project(data, ["marker"], shapes={"marker": "log"})
-    curve = trace_shapes(cohort, build_model(cohort, settings)).table
+    curve = shapes_of(cohort, settings).table
     assert (curve["status"] == "ok").all() and curve["ratio"].is_monotonic_increasing

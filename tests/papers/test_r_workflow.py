@@ -12,8 +12,10 @@ from tests.papers import numeric_data
 EXPECTED = Path(__file__).parent / "expected"
 
 
-def workflow_tables(frame):
-    cohort = ipdma.read_cohort(frame, study="study", outcome="y", predictors=list(frame.columns[2:]))
+def workflow_tables(frame, **settings):
+    cohort = ipdma.read_cohort(
+        frame, study="study", outcome="y", predictors=list(frame.columns[2:]), **settings
+    )
     fits = ipdma.fit_studies(cohort)
     comparison = ipdma.compare_variants(cohort, ipdma.GlobalModel(variant="rank_1"))
     validation = ipdma.cross_validate(cohort, comparison.structure)
@@ -29,7 +31,9 @@ def workflow_tables(frame):
 
 @pytest.fixture(scope="module", params=["impact", "ist"])
 def side_by_side(request, public_data):
-    tables = workflow_tables(getattr(numeric_data, request.param)(public_data))
+    tables = workflow_tables(
+        getattr(numeric_data, request.param)(public_data), prediction_interval="classical"
+    )
 
     def pair(name):
         in_r = pd.read_csv(EXPECTED / request.param / f"{name}.csv")

@@ -30,7 +30,7 @@ def test_four_studies_do_not_bound_a_new_one(four_studies):
     summary = " ".join(answer.text for answer in four_studies.answers)
     assert "prediction interval" not in summary
     assert "too few studies to predict" in summary
-    assert "at least as wide as a random-effects analysis" in four_studies.text
+    assert "allows that the effect may vary" in four_studies.text
     assert four_studies.tables["iecv_pooled"]["pi_lower"].notna().all()
 
 
@@ -39,7 +39,7 @@ def test_a_page_prints_the_largest_of_many_studies():
     fits = fit_studies(cohort)
     for table in (
         case_mix.table(compare_case_mix(cohort)),
-        effects.study_table(fits, pool_coefficients(fits)),
+        effects.study_table(fits, pool_coefficients(fits))[0],
     ):
         assert (table.data["study"].nunique(), len(table.shown) - table.summary_rows) == (70, 30)
 

@@ -23,7 +23,7 @@ def test_agrees_with_metafor():
 
 
 def test_similar_estimates_have_no_heterogeneity_and_keep_the_wald_interval():
-    pooled = pool(np.array([0.5, 0.5001, 0.4999, 0.5]), np.full(4, 0.2))
+    pooled = pool(np.array([0.5, 0.5001, 0.4999, 0.5]), np.full(4, 0.2), classical=True)
     assert (pooled.tau, pooled.i2) == (0, 0)
     # By hand: the standard error is 0.2 / √4, z is 1.959964 and t on 2 degrees of freedom 4.302653.
     assert pooled.upper == pytest.approx(0.5 + 0.1959964)

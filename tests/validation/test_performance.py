@@ -81,7 +81,7 @@ def test_bivariate_pooling_agrees_with_rma_mv():
 
 
 def test_the_probability_and_the_region_agree_with_draws_from_scipy():
-    draws = multivariate_t(PAIRS.mean, PAIRS.predictive, df=5, seed=1).rvs(400_000)
+    draws = multivariate_t(PAIRS.mean, PAIRS.predictive, df=6, seed=1).rvs(400_000)
     good = (draws[:, 0] >= logit(0.7)) & (draws[:, 1] >= 0.9) & (draws[:, 1] <= 1.1)
     assert PAIRS.probability(logit(0.7), (0.9, 1.1)) == pytest.approx(good.mean(), abs=0.003)
 

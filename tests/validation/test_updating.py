@@ -10,9 +10,10 @@ from scipy.special import expit, log_expit
 from scipy.stats import ttest_1samp
 
 import ipdma
-from ipdma.analysis.validation.extension import added_value, stack_models
+from ipdma.analysis.validation.extension import _with_and_without, added_value, stack_models
 from ipdma.analysis.validation.local import local_models
 from ipdma.analysis.validation.updating import update_models
+from ipdma.data.coding import terms_of
 from ipdma.data.equation import Equation
 from ipdma.data.model_file import SavedModel, model_of
 from ipdma.params.validate import Updating
@@ -82,7 +83,7 @@ def test_the_closed_test_finds_what_is_wrong(survival):
 
 def test_a_published_intercept_is_tested_against_the_variation_between_studies():
     """Against scipy's one-sample t test of each study's own calibration-in-the-large, in large studies."""
-    frame = invented_frame(k=4, n=5000, tau=(0.5, 0, 0, 0))
+    frame = invented_frame(k=5, n=5000, tau=(0.5, 0, 0, 0))
     result = update(frame, {"Shifted": TRUE | {"intercept": -1.8}}, "original")
     shifts = result.updates[0].before.performance.scores.values["citl"]
     original, intercept = result.table["p_value"][:2]
@@ -158,7 +159,9 @@ def test_a_real_marker_adds_value_and_noise_does_not():
     gains = result.table.query("measure == 'c'").set_index("marker")
     assert gains.loc["b", "lower"] > 0
     assert abs(gains.loc["noise", "estimate"]) < 0.005
-    assert_allclose(result.effects["estimate"][0], from_r("marker"), atol=1e-3)
+    _, with_b = _with_and_without(cohort, models[0], terms_of(cohort.variables["b"]), 6, seed=1)
+    assert_allclose(np.exp(with_b.fit.coefficients[2]), from_r("marker"), atol=1e-3)
+    assert result.effects["lower"][0] < from_r("marker")[0] < result.effects["upper"][0] < 1
     assert result.skipped == {("First", "a"): "The model already includes it."}
 
 

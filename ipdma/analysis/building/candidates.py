@@ -117,7 +117,7 @@ def pool_prognostic_value(cohort: Cohort, settings: BuildingParams, level: float
     for (name, analysis), model in models.items():
         for term in terms[name]:
             estimates, ses = fitted[model][term.name]
-            pooled = pool(estimates, ses, level).natural(LOG)
+            pooled = pool(estimates, ses, level, classical=cohort.classical_intervals).natural(LOG)
             row = {"candidate": name, "term": term.name, "analysis": analysis, "n_studies": pooled.n_studies}
             if pooled.n_studies == 1 and _gives_counts_away(cohort, name, int(np.nanargmax(estimates))):
                 rows.append(row | {"status": HIDDEN})

@@ -39,6 +39,8 @@ class Adequacy(Result):
 def assess_sample_size(cohort: Cohort, built: BuiltModel, anticipated: SampleSize) -> Adequacy:
     n, (events, most_events) = int(cohort.roster.n.sum()), cohort.roster.total_events()
     share, endpoint, follow_up = min(max(events, 0.5), n - 0.5) / n, cohort.endpoint, None
+    if cohort.roster.case_control.any():
+        share = min(max(cohort.roster.overall_risk, 0.5 / n), 1 - 0.5 / n)
     if endpoint.time and endpoint.horizon:
         follow_up = cohort.frame.loc[cohort.analysed, endpoint.time].mean() / endpoint.horizon
     largest, parameters = largest_r2(share, follow_up is not None), built.recipe.n_parameters

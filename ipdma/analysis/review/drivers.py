@@ -149,4 +149,4 @@ def _pool(own: pd.DataFrame, lines: list[MetaRegression] | None, level: float) -
     fits = [Fit(line.coefficients, line.covariance, np.empty((2, 0))) for line in lines]
     joint = fit_mixed(NormalLikelihood.of(fits), 2, diagonal=needs_diagonal(len(fits), 2), reml=True)
     se, tau = np.sqrt([joint.covariance[1, 1], joint.between[1, 1]])
-    return pool_mixed_estimates([MixedEstimate(joint.mean[1], se, tau, len(fits))], level)
+    return pool_mixed_estimates([MixedEstimate(joint.mean[1], se, tau, len(fits), None)], level)

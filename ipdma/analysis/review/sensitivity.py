@@ -55,9 +55,9 @@ def pool_counts(observed: np.ndarray, expected: np.ndarray, level: float) -> Poo
     known = np.isfinite(observed) & (expected > 0)
     if known.sum() < 2 or not observed[known].any():
         return Pooled(int(known.sum()))
+    likelihood = PoissonLikelihood(observed[known], expected[known])
     try:
-        fit = fit_mixed(PoissonLikelihood(observed[known], expected[known]), 1)
+        fit = fit_mixed(likelihood, 1)
     except FitError:
         return Pooled(int(known.sum()))
-    se, tau = np.sqrt([fit.covariance[0, 0], fit.between[0, 0]])
-    return pool_mixed_estimates([MixedEstimate(fit.mean[0], se, tau, int(known.sum()))], level)
+    return pool_mixed_estimates([MixedEstimate.of(likelihood, fit)], level)

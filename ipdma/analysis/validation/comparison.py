@@ -100,7 +100,9 @@ def paired_differences(cohort: Cohort, models: Sequence[Validated]) -> Differenc
             lower, upper = IDENTITY.interval(estimate, se, level)
             limits = {"estimate": estimate, "lower": lower, "upper": upper}
             by_study.append(pd.DataFrame(names | {"study": roster.studies} | limits))
-            pooled.append(names | _pooled_difference(estimate, se, measure, roster, level))
+            pooled.append(
+                names | _pooled_difference(estimate, se, measure, roster, level, cohort.classical_intervals)
+            )
     return Differences(pd.DataFrame(pooled), roster.withhold(pd.concat(by_study, ignore_index=True)))
 
 
@@ -124,15 +126,15 @@ def _study_covariances(
 
 
 def _pooled_difference(
-    values: np.ndarray, ses: np.ndarray, measure: str, roster: Roster, level: float
+    values: np.ndarray, ses: np.ndarray, measure: str, roster: Roster, level: float, classical: bool
 ) -> dict[str, object]:
     # Two models that rank a study alike differ there by 0, with a variance of rounding errors.
     ses = np.where(ses < 1e-7, 0, ses)
     if (ses == 0).any() or (len(ses) > 1 and roster.rarer.min() < FEW_EVENTS):
         sizes = roster.n if measure == "brier" else effective_size(roster.n, roster.events)
-        pooled = pool_by_size(values, ses, sizes, IDENTITY, level)
+        pooled = pool_by_size(values, ses, sizes, IDENTITY, level, classical)
     else:
-        pooled = pool(values, ses, level)
+        pooled = pool(values, ses, level, classical=classical)
     alone = pooled.n_studies == 1 and roster.protected.any()
     numbers = asdict(Pooled(1) if alone else pooled)
     status = HIDDEN if alone else SHOWN if np.isfinite(pooled.estimate) else NOT_ESTIMABLE

@@ -1,13 +1,13 @@
 """Making more of a model: stacking it with others (Debray 2014), or adding a marker."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import compress
 
 import numpy as np
 import pandas as pd
 
-from ipdma.analysis.performance import Validated
+from ipdma.analysis.performance import POOLED_COLUMNS, Validated
 from ipdma.analysis.result import Result
 from ipdma.analysis.validation.comparison import Differences, comparable, paired_differences, shared_rows
 from ipdma.analysis.validation.coverage import scorable
@@ -20,9 +20,9 @@ from ipdma.data.model_file import SavedModel, model_of
 from ipdma.data.published import Declared, Model, joined, plain_term
 from ipdma.data.roster import NOT_ESTIMABLE, SHOWN
 from ipdma.errors import FitError
-from ipdma.stats.scales import z_quantile
+from ipdma.stats.meta import Pooled
+from ipdma.stats.scales import LOG
 from ipdma.stats.updating import Recipe
-from ipdma.stats.variants import GlobalFit
 
 STACKED = "Stacked model"
 
@@ -68,10 +68,9 @@ def stack_models(
         return str(error)
     singles = [revalidate(cohort, one, rows) for one in chosen]
     best = max(singles, key=lambda one: np.nan_to_num(one.performance.pooled("c").estimate))
-    table = _wald(["intercept", *(model.name for model in models)], fitted.fit, level)
-    table.loc[1:, "lower"] = table["lower"].clip(lower=0)
+    table = _weights_table(["intercept", *(model.name for model in models)], fitted, shared)
     studies = [*(study for model in models for study in model.developed_in), *shared.studies]
-    saved = model_of(shared, *_without_zeros(coding, fitted.equation), studies, level)
+    saved = model_of(shared, *_without_zeros(coding, fitted.equation(shared)), studies, level)
     return Stack(table, fitted, best, paired_differences(cohort, [best, fitted.validated]), saved)
 
 
@@ -79,7 +78,7 @@ def _without_zeros(coding: Coding, equation: Equation) -> tuple[Coding, list[Equ
     """A predictor that only models of no weight use need not be measured."""
     used = np.append(True, np.array(equation.coefficients[1:]) != 0)
     numbers = equation.model_dump() | {"coefficients": list(compress(equation.coefficients, used))}
-    for name in ("covariance", "between"):
+    for name in ("covariance", "between", "predictive"):
         if numbers[name]:
             numbers[name] = np.array(numbers[name])[np.ix_(used, used)].tolist()
     return Coding(terms=tuple(compress(coding.terms, used[1:]))), [Equation.model_validate(numbers)]
@@ -112,7 +111,8 @@ def added_value(
                 table[name] = [fitted.validated.performance.pooled(key).estimate for key in table["measure"]]
             pooled.append(table)
             by_study.append(differences.by_study.assign(**names).drop(columns="reference"))
-            effects.append(_marker_ratios(terms, extended.fit, level).assign(**names))
+            pooled_weights = extended.pooled_weights(cohort.restricted(extended.validated.rows))
+            effects.append(_marker_ratios(terms, pooled_weights[2:]).assign(**names))
     table, ratios, each = (
         pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
         for parts in (pooled, effects, by_study)
@@ -120,11 +120,10 @@ def added_value(
     return AddedValue(table, ratios, each, skipped, level)
 
 
-def _marker_ratios(terms: Sequence[Term], fit: GlobalFit, level: float) -> pd.DataFrame:
-    table = _wald(["intercept", "model", *(term.label for term in terms)], fit, level)[2:].set_index("term")
-    estimable = table["lower"].notna()
-    ratios = np.exp(table).where(estimable, axis=0)
-    return ratios.assign(status=np.where(estimable, SHOWN, NOT_ESTIMABLE)).reset_index()
+def _marker_ratios(terms: Sequence[Term], pooled: Sequence[Pooled]) -> pd.DataFrame:
+    table = pd.DataFrame([asdict(one.natural(LOG)) for one in pooled])[[*POOLED_COLUMNS, "n_studies"]]
+    table.insert(0, "term", [term.label for term in terms])
+    return table.assign(status=np.where(table["estimate"].notna(), SHOWN, NOT_ESTIMABLE))
 
 
 def _with_and_without(
@@ -153,9 +152,15 @@ def _model(validated: Validated) -> Model:
     return validated.scorer
 
 
-def _wald(terms: Sequence[str], fit: GlobalFit, level: float) -> pd.DataFrame:
-    se = np.sqrt(np.diag(fit.covariance))
-    reach, estimate = z_quantile(level) * np.where(se > 0, se, np.nan), fit.coefficients
-    return pd.DataFrame(
-        {"term": terms, "estimate": estimate, "lower": estimate - reach, "upper": estimate + reach}
-    )
+def _weights_table(names: Sequence[str], fitted: Refit, cohort: Cohort) -> pd.DataFrame:
+    """The limits allow that the weights vary between studies, and take those held at 0 as given."""
+    weights = fitted.fit.coefficients
+    free = np.append(True, weights[1:] > 0)
+    pooled = replace(
+        fitted, recipe=replace(fitted.recipe, basis=fitted.recipe.basis[:, free])
+    ).pooled_weights(cohort)
+    table = pd.DataFrame({"term": names, "estimate": weights, "lower": np.nan, "upper": np.nan})
+    table.loc[free, "lower"] = np.fmin([one.lower for one in pooled], weights[free])
+    table.loc[free, "upper"] = np.fmax([one.upper for one in pooled], weights[free])
+    table.loc[1:, "lower"] = table["lower"].clip(lower=0)
+    return table

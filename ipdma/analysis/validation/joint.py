@@ -29,6 +29,7 @@ class JointPerformance(Result):
     good: GoodPerformance
     level: float
     failed_resamples: int
+    classical_intervals: bool
 
 
 def joint_performance(
@@ -56,11 +57,13 @@ def joint_performance(
             if used.sum() >= FEWEST_STUDIES:
                 values = np.column_stack([logit_c, scores.values[measure]])[used]
                 ses = np.column_stack([logit_se, scores.ses[measure]])[used]
-                fit = fits[model.name, measure] = pool_pairs(values, ses, within[used])
+                fit = fits[model.name, measure] = pool_pairs(
+                    values, ses, within[used], level, cohort.classical_intervals
+                )
                 record |= _summary(fit, level) | {"within_correlation": within[used].mean()}
                 record["probability"] = fit.probability(LOGIT.link(good.c), getattr(good, measure))
             records.append(record | {"status": SHOWN if "probability" in record else NOT_ESTIMABLE})
-    return JointPerformance(pd.DataFrame(records), fits, good, level, failed)
+    return JointPerformance(pd.DataFrame(records), fits, good, level, failed, cohort.classical_intervals)
 
 
 def _resample(cohort: Cohort, model: Validated, resamples: int, seed: int) -> np.ndarray:

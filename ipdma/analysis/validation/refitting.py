@@ -1,21 +1,24 @@
 """What updating, stacking and added markers share: fit a recipe, cross-validate it and save it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
+from ipdma.analysis.final_model import equation_of
 from ipdma.analysis.global_model import FEWEST_FOR_RANDOM_EFFECTS
 from ipdma.analysis.performance import Validated
 from ipdma.analysis.validation.performance import validate
+from ipdma.analysis.varying import fit_varying
 from ipdma.data.coding import Coding
 from ipdma.data.cohort import Cohort
 from ipdma.data.equation import Equation
 from ipdma.errors import FitError
 from ipdma.parallel import generator, map_tasks
+from ipdma.stats.meta import Pooled
 from ipdma.stats.performance import FEW_EVENTS
 from ipdma.stats.updating import Recipe, deal_folds
-from ipdma.stats.variants import GlobalFit, Structure, combine_global_fits
+from ipdma.stats.variants import NEGLIGIBLE_SHIFT, GlobalFit, Structure, combine_global_fits, mapped, shifts
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,12 +40,32 @@ class HeldOut:
 class Refit:
     fit: GlobalFit
     """Of the recipe's own parameters."""
-    equation: Equation
+    coding: Coding
+    recipe: Recipe
     validated: Validated
     """Cross-validated."""
     n_folds: int
     across_studies: bool
     """Whether the folds are groups of whole studies."""
+
+    @property
+    def n_studies(self) -> int:
+        return len(self.validated.performance.roster.studies)
+
+    def equation(self, cohort: Cohort) -> Equation:
+        """In the cohort that it was fitted to."""
+        coefficients = self.recipe.coefficients(self.fit.coefficients)
+        fit = replace(mapped(self.fit, self.recipe.basis), coefficients=coefficients)
+        varying = fit_varying(cohort, self.coding, held=coefficients)
+        equation = equation_of(fit, varying, self.validated.performance.level, cohort.classical_intervals)
+        between = equation.between if len(cohort.studies) > 1 else None
+        return equation.model_copy(update={"horizon": cohort.endpoint.horizon, "between": between})
+
+    def pooled_weights(self, cohort: Cohort) -> list[Pooled]:
+        """The recipe's own parameters, if each may vary between studies."""
+        model = fit_varying(cohort, self.coding, indices=self.recipe.basis).heterogeneity
+        level = self.validated.performance.level
+        return [model.pooled(row, level, cohort.classical_intervals) for row in np.eye(len(model.mean))]
 
 
 def structure_of(cohort: Cohort) -> Structure:
@@ -54,6 +77,8 @@ def require_events(cohort: Cohort) -> None:
     events = roster.predicted_events.sum()
     if min(events, roster.n.sum() - events) < fewest or roster.protected.all():
         raise FitError("Its studies hold too few events or non-events.")
+    if roster.case_control.all():
+        raise FitError("Its studies are all case-control samples, which give no baseline risk.")
 
 
 def refit(
@@ -61,7 +86,8 @@ def refit(
 ) -> Refit:
     """In the analysed participants. A fold's coefficients are averaged over the imputations."""
     require_events(cohort)
-    structure, (fold, across_studies) = structure_of(cohort), _folds(cohort, most_folds, seed)
+    structure = _unconfounded(cohort, coding, recipe)
+    fold, across_studies = _folds(cohort, most_folds, seed)
     n_folds = int(fold.max()) + 1
 
     def fit_imputation(number: int) -> list[GlobalFit]:
@@ -76,22 +102,23 @@ def refit(
     *in_folds, fit = map(combine_global_fits, zip(*imputed, strict=True))
     coefficients = np.array([recipe.coefficients(one.coefficients) for one in in_folds])
     scorer = HeldOut(coding, coefficients, pd.Series(fold, cohort.frame.index[cohort.analysed]))
-    k, basis = len(cohort.studies), recipe.basis
-    equation = Equation(
-        horizon=cohort.endpoint.horizon,
-        coefficients=recipe.coefficients(fit.coefficients).tolist(),
-        covariance=(basis @ fit.covariance @ basis.T).tolist(),
-        between=(basis @ fit.between @ basis.T).tolist() if k > 1 else None,
-        n_studies=k,
-    )
-    return Refit(
-        fit, equation, validate(cohort, name, scorer, cohort.analysed, level), n_folds, across_studies
-    )
+    validated = validate(cohort, name, scorer, cohort.analysed, level)
+    return Refit(fit, coding, recipe, validated, n_folds, across_studies)
 
 
 def folds_within_studies(cohort: Cohort, folds: int, seed: int) -> np.ndarray:
     event = cohort.outcome(cohort.imputation(0)).event
     return deal_folds(event, cohort.study_index, folds, generator(seed, "updating folds"))
+
+
+def _unconfounded(cohort: Cohort, coding: Coding, recipe: Recipe) -> Structure:
+    """With effects from within studies, if differences between studies would move them."""
+    across = structure_of(cohort)
+    if across.per_study_intercepts:
+        return across
+    within, sample = replace(across, within_studies=True), cohort.sample(0, coding)
+    moved = shifts(recipe.fit(sample, across), recipe.fit(sample, within), np.eye(recipe.basis.shape[1])[1:])
+    return within if (moved > NEGLIGIBLE_SHIFT).any() else across
 
 
 def _folds(cohort: Cohort, most: int, seed: int) -> tuple[np.ndarray, bool]:

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from ipdma.analysis.global_model import FEWEST_FOR_RANDOM_EFFECTS
 from ipdma.analysis.performance import Validated
 from ipdma.analysis.result import Result
 from ipdma.analysis.validation.refitting import Refit, refit, require_events, structure_of
+from ipdma.analysis.varying import fit_varying
 from ipdma.data.cohort import Cohort
 from ipdma.data.equation import Equation
 from ipdma.data.model_file import SavedModel, model_of
@@ -18,7 +20,7 @@ from ipdma.data.roster import SHOWN
 from ipdma.errors import FitError
 from ipdma.params.validate import Updating
 from ipdma.stats.rubin import combine_chi_squares
-from ipdma.stats.updating import Recipe, mean_intercept_p_value
+from ipdma.stats.updating import Recipe, mean_intercept_p_value, shared_change_p_value
 from ipdma.stats.variants import GlobalFit, fit_estimable
 
 
@@ -64,7 +66,7 @@ def update_models(
             continue
         published = Equation(horizon=cohort.endpoint.horizon, coefficients=model.coefficients.tolist())
         studies = [*model.developed_in, *(tested.studies if fitted else ())]
-        equation = fitted.equation if fitted else model.equation or published
+        equation = fitted.equation(tested) if fitted else model.equation or published
         saved = model_of(tested, model.coding, [equation], studies, level)
         tests.append(test.assign(selected=test["method"] == method, status=SHOWN))
         updates.append(Update(model, method, before, fitted, saved))
@@ -73,10 +75,11 @@ def update_models(
 
 
 def closed_test(cohort: Cohort, model: Model, recipes: Mapping[str, Recipe]) -> pd.DataFrame:
-    """Likelihood-ratio tests of the most extensive update against each simpler one.
+    """Tests of the most extensive update against each simpler one: by likelihood ratio in one study.
 
-    In several studies the published model has no likelihood to compare, since their baseline risks vary. It
-    is right if the new intercept is 0 on average and is all that is needed: two tests, joined by Simes' rule.
+    Over several, the change must be one that studies share, so it is tested against their variation. The
+    published model is right if the new intercept is 0 on average and is all that is needed: two tests,
+    joined by Simes' rule. A few studies can hardly test the first, so there it has no p-value.
     """
     structure, deviances, k = structure_of(cohort), defaultdict(list), 0
     fits: dict[str, list[GlobalFit]] = {method: [] for method in recipes}
@@ -91,15 +94,23 @@ def closed_test(cohort: Cohort, model: Model, recipes: Mapping[str, Recipe]) -> 
 
     sizes = {method: max(len(fit.coefficients) - len(fit.dropped) for fit in fits[method]) for method in fits}
     fullest, rows = list(recipes)[-1], []
+    varying = fit_varying(cohort, model.coding, held=model.coefficients).heterogeneity if k > 1 else None
     for method, own in deviances.items():
         df = sizes[fullest] - sizes.get(method, 0)
-        p_value = combine_chi_squares(np.subtract(own, deviances[fullest]), df) if df else 1.0
+        if not df:
+            p_value = 1.0
+        elif varying is None:
+            p_value = combine_chi_squares(np.subtract(own, deviances[fullest]), df)
+        else:
+            p_value = shared_change_p_value(varying, model.coefficients, k, slope_is_free=method == "slope")
         rows.append({"method": method, "minus_2_log_lik": np.mean(own), "df": df, "p_value": p_value})
     if model.gives_risks and k > 1:
-        p_value = mean_intercept_p_value(fits["intercept"], k, structure)
-        if rows[0]["df"]:
-            smaller, larger = sorted([p_value, rows[0]["p_value"]])
-            p_value = min(2 * smaller, larger)
+        p_value, cohorts = np.nan, len(set(cohort.studies) - set(cohort.case_control))
+        if cohorts >= FEWEST_FOR_RANDOM_EFFECTS:
+            p_value = mean_intercept_p_value(fits["intercept"], cohorts)
+            if rows[0]["df"]:
+                smaller, larger = sorted([p_value, rows[0]["p_value"]])
+                p_value = min(2 * smaller, larger)
         rows.insert(0, {"method": "original", "p_value": p_value})
     rows[-1]["p_value"] = np.nan
     table = pd.DataFrame(rows, columns=["model", "method", "minus_2_log_lik", "df", "p_value"])
@@ -118,10 +129,10 @@ def recipes_for(model: Model) -> dict[str, Recipe]:
 
 
 def choose_method(test: pd.DataFrame, settings: Updating) -> str:
-    """The simplest that is not rejected. One that was asked for but does not apply yields to the nearest."""
+    """The simplest that passes its test. One that was asked for but does not apply yields to the nearest."""
     methods = list(test["method"])
     if settings.method == "auto":
-        return methods[int(np.argmin(test["p_value"] < settings.alpha))]
+        return next((row.method for row in test.itertuples() if row.p_value >= settings.alpha), methods[-1])
     if settings.method in methods:
         return settings.method
     return methods[0] if settings.method in ("original", "intercept") else methods[-1]

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLocator
 
 from ipdma.analysis.building.model import BuiltModel
-from ipdma.analysis.building.shapes import MOST_LINES, Shapes
+from ipdma.analysis.shapes import MOST_LINES, Shapes
 from ipdma.data.variable import Variable
 from ipdma.report import numbers, style
 from ipdma.report.blocks import Block, Export, Figure, Text, ref
@@ -63,18 +63,17 @@ def lasso_figure(built: BuiltModel) -> list[Block]:
     ]
 
 
-def shape_figures(built: BuiltModel, shapes: Shapes | None) -> list[Block]:
+def shape_figures(shapes: Shapes | None) -> list[Block]:
     if shapes is None:
         return []
-    ratio = ratio_name(built.time_to_event)
+    ratio = ratio_name(shapes.time_to_event)
     parts = [part for _, part in shapes.table.groupby("shape", sort=False)]
     caption = (
-        f"Fitted shapes. Each is the {ratio} against a participant at the median of each number and in each "
-        f"reference category, with {numbers.level_label(shapes.level)} confidence intervals. They come from "
-        "the model with a baseline for each study, before any shrinkage, and span about the central 98% of "
-        "values."
+        f"Pooled shapes. Each is the {ratio} against a typical participant, who has the median of each "
+        f"number and the commonest category, with {numbers.level_label(shapes.level)} confidence intervals. "
+        "They span about the central 98% of values, and come before any shrinkage."
     )
-    modifiers = [built.recipe.variables[name] for name in shapes.table["modifier"].unique() if name]
+    modifiers = [shapes.variables[name] for name in shapes.table["modifier"].unique() if name]
     if any(variable.kind == "continuous" for variable in modifiers):
         caption += " A number in a legend is at its lower and upper quartile."
     if any(len(variable.levels) > MOST_LINES for variable in modifiers):
@@ -86,14 +85,14 @@ def shape_figures(built: BuiltModel, shapes: Shapes | None) -> list[Block]:
         margins = style.Margins(top=0.12, across=0.6, down=0.55)
         figure, grid = style.panel_grid(len(own), min(columns, len(own)), 1.6, margins, width)
         for axes, part in zip(grid, own, strict=True):
-            _draw_shape(axes, part, dict(built.recipe.variables), width / columns)
+            _draw_shape(axes, part, dict(shapes.variables), width / columns)
             axes.set_ylabel(ratio.capitalize())
         return figure
 
     alt = f"The {ratio} against each curved or interacting predictor."
     figures = paged_figures("shapes", caption, alt, parts, PANELS_PER_PAGE, draw)
     return [
-        Text(f"{ref('fig', 'shapes')} shows the fitted shapes."),
+        Text(f"{ref('fig', 'shapes')} shows the curves and interactions."),
         Export("shapes", shapes.table),
         *figures,
     ]

@@ -5,19 +5,20 @@ import math
 import numpy as np
 import pandas as pd
 
+from ipdma.analysis.contrasts import Effects
 from ipdma.analysis.effects import PooledCoefficients, StudyFits
 from ipdma.data.cohort import ALL
 from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Block, Export, Figure, Method, Table, Text, cite, ref
-from ipdma.report.develop.wording import baseline_scale, ratio_name
+from ipdma.report.develop.wording import CONTRASTS_NOTE, VARYING_MODEL, baseline_scale, ratio_name
 from ipdma.report.forest import Panel, forest_figures
-from ipdma.report.performance import FEWEST_TO_BOUND, is_bounded
+from ipdma.report.performance import FEWEST_TO_BOUND, is_bounded, prediction_method
 from ipdma.report.studies import printed_note, printed_studies
-from ipdma.report.tables import by_horizon, by_study, is_better_turned, sentences, turned
-from ipdma.stats.meta import Pooled
-from ipdma.stats.scales import CLOGLOG, LOGIT, z_quantile
+from ipdma.report.tables import by_study, is_better_turned, sentences, turned
+from ipdma.stats.scales import z_quantile
 from ipdma.stats.variants import GlobalFit
 
+ALPHA = 0.05
 HETEROGENEITY_NOTE = (
     "τ, between-study standard deviation; I², the share of the variation that is not sampling error."
 )
@@ -35,44 +36,67 @@ def methods(fits: StudyFits, pooled: PooledCoefficients, one_stage: GlobalFit | 
         "Predictors were coded once for all studies and centred on their overall means, so an intercept "
         "describes the same average participant everywhere.",
         fits.by_firth.any()
-        and f"Firth’s penalty was used where the likelihood had no maximum {cite('firth1993')}.",
+        and "Firth’s penalty was used where the likelihood had no maximum, or nearly none "
+        f"{cite('firth1993')}.",
         fits.n_imputations > 1 and "Imputations were combined within each study by Rubin’s rules.",
+        _one_stage_method() if fits.one_stage else _two_stage_method(pooled, one_stage),
+        prediction_method(fits.classical_intervals, "studies"),
+        not fits.effects.are_terms
+        and "Curves and interactions are reported as comparisons between patients with typical values.",
+        "A predictor’s terms were tested together against the variation between studies, by an F "
+        f"approximation {cite('box1954')}, and their heterogeneity by a score test.",
+    )
+    return Method("Baseline risk and predictor effects", text, covers=["heterogeneity_method"])
+
+
+def _two_stage_method(pooled: PooledCoefficients, one_stage: GlobalFit | None) -> str:
+    return sentences(
         f"The coefficients were pooled by multivariate random-effects meta-analysis {cite('jackson2011')}, "
         "using restricted maximum likelihood (REML) and",
         "a diagonal between-study covariance matrix, since the studies do not outnumber the coefficients."
         if pooled.diagonal
         else "an unstructured between-study covariance matrix.",
-        "I² comes from each coefficient’s univariate REML analysis. For k studies, confidence intervals "
-        "use the t "
-        f"distribution with k − 1 degrees of freedom, and prediction intervals k − 2 {cite('higgins2009')}.",
         one_stage and "The same model was also fitted in one stage, as the fully stratified global model.",
+        "I² comes from each coefficient’s univariate REML analysis. For k studies, confidence intervals use "
+        "the t distribution with k − 1 degrees of freedom.",
     )
-    return Method("Baseline risk and predictor effects", text, covers=["heterogeneity_method"])
 
 
-def study_table(fits: StudyFits, pooled: PooledCoefficients) -> Table:
-    digits, roster = _digits(fits, pooled), fits.roster
+def _one_stage_method() -> str:
+    return (
+        "Pooling those estimates would be biased with studies of this size, so the pooled values come from "
+        f"all participants at once. {VARYING_MODEL} Each τ, I² and confidence interval comes from that "
+        "model’s restricted likelihood for the one effect."
+    )
+
+
+def study_table(fits: StudyFits, pooled: PooledCoefficients) -> list[Table | Export]:
+    digits, roster = _digits(pooled), fits.roster
     printed = printed_studies(roster)
     firth = fits.by_firth & fits.informative & ~roster.protected & printed
-    wide = by_study(fits.table, "term", lambda row: numbers.with_se(row.estimate, row.se, digits[row.term]))
+    wide = by_study(
+        fits.by_effect, "term", lambda row: numbers.with_se(row.estimate, row.se, digits[row.term])
+    )
     names = [f"{study} §" if marked else study for study, marked in zip(wide.index, firth, strict=True)]
     summary = [
-        ["Pooled", *_estimates(pooled.table, digits)],
-        ["τ", *_taus(pooled.table, digits)],
-        ["I²", *_i2s(pooled.table)],
+        ["Pooled", *_estimates(pooled.by_effect, digits)],
+        ["τ", *_taus(pooled.by_effect, digits)],
+        ["I²", *_i2s(pooled.by_effect)],
     ]
     rows = np.column_stack([names, wide])[printed].tolist()
-    shown = pd.DataFrame(rows + summary, columns=["Study", *fits.coding.labels])
+    shown = pd.DataFrame(rows + summary, columns=["Study", *fits.effects.labels])
     note = sentences(
         f"Log {ratio_name(fits.time_to_event)}s with standard errors. The intercept is the "
         f"{baseline_scale(fits.time_to_event)} for the average participant. {HETEROGENEITY_NOTE}",
-        firth.any() and "§ Firth’s estimate, because of separation.",
+        firth.any() and "§ Firth’s estimate, because of complete or near separation.",
+        not fits.effects.are_terms and CONTRASTS_NOTE,
         printed_note(fits.table, roster, "study_coefficients"),
     )
     caption = "Coefficients of the model fitted in each study, and their pooled values."
+    table = Table("study_coefficients", caption, fits.table, shown, note, len(summary))
     if is_better_turned(shown):
-        return Table("study_coefficients", caption, fits.table, turned(shown, "Term"), note)
-    return Table("study_coefficients", caption, fits.table, shown, note, len(summary))
+        table = Table("study_coefficients", caption, fits.table, turned(shown, "Term"), note)
+    return [table] if fits.effects.are_terms else [table, Export("study_effects", fits.by_effect)]
 
 
 def introduction(fits: StudyFits) -> Text:
@@ -87,6 +111,7 @@ def introduction(fits: StudyFits) -> Text:
         return numbers.counted(mask.sum(), "study") + examples
 
     partial, firth = fits.informative & ~complete, fits.informative & fits.by_firth
+    sampled = "participants were sampled by outcome, " if roster.case_control.any() else ""
     follow_up = "follow-up did not cover the horizon, " if fits.time_to_event else ""
     text = sentences(
         f"{ref('tbl', 'study_coefficients')} and {ref('fig', 'coefficients')} give each study’s "
@@ -95,16 +120,16 @@ def introduction(fits: StudyFits) -> Text:
         and f"No model could be fitted in {named(~fits.informative)}, for lack of events, participants or "
         "measured predictors.",
         firth.any()
-        and "Separation, where the predictors foretell some outcomes exactly, called for Firth’s fit in "
-        f"{named(firth)}.",
+        and "Separation, where the predictors foretell some outcomes exactly or nearly so, called for "
+        f"Firth’s fit in {named(firth)}.",
         partial.any()
         and f"Some coefficients could not be estimated in {named(partial)}, where a predictor was constant "
-        f"or never measured, {follow_up}or a category "
+        f"or never measured, {follow_up}{sampled}or a category "
         "was absent. The pooling uses whatever else such a study can estimate.",
-        fits.many_small
-        and "Many of the studies have few events for a model of this size, which biases two-stage "
-        "estimates and understates heterogeneity. The global model is fitted in one stage, which avoids "
-        "this.",
+        fits.one_stage
+        and "The studies have too few events each for their own estimates to be pooled without bias. The "
+        "pooled values therefore come from one model of all participants, and need not lie amid those "
+        "estimates.",
     )
     return Text(text)
 
@@ -112,29 +137,31 @@ def introduction(fits: StudyFits) -> Text:
 def pooled_table(
     fits: StudyFits, pooled: PooledCoefficients, one_stage: GlobalFit | None
 ) -> list[Table | Export]:
-    digits, table = _digits(fits, pooled), pooled.table
+    digits, table, effects = _digits(pooled), pooled.by_effect, fits.effects
     reaches = [numbers.interval(row.pi_lower, row.pi_upper, digits[row.term]) for row in table.itertuples()]
     columns = {
-        ("", "Term"): fits.coding.labels,
+        ("", "Term"): effects.labels,
         ("Two-stage", "Studies"): [numbers.count(k) for k in table["n_studies"]],
         ("Two-stage", "Estimate (SE)"): _estimates(table, digits),
         ("Two-stage", "τ"): _taus(table, digits),
         ("Two-stage", "I²"): _i2s(table),
         ("Two-stage", f"{numbers.level_label(pooled.level)} prediction interval"): reaches,
     }
-    exports = []
+    exports = [] if effects.are_terms else [Export("pooled_effects", table)]
     if one_stage:
-        spreads = {"se": np.diag(one_stage.covariance) ** 0.5, "tau": np.diag(one_stage.between) ** 0.5}
-        mixed = pd.DataFrame({"term": fits.coding.names, "estimate": one_stage.coefficients, **spreads})
+        mixed = _contrasts(one_stage, effects)
         columns["One-stage", "Estimate (SE)"] = _estimates(mixed, digits)
         columns["One-stage", "τ"] = _taus(mixed, digits)
-        exports.append(Export("one_stage_coefficients", mixed))
+        exports.append(Export("one_stage_coefficients", _contrasts(one_stage, Effects.of_terms(fits.coding))))
+    elif fits.one_stage:
+        exports.append(Export("one_stage_coefficients", pooled.table[["term", "estimate", "se", "tau"]]))
     shown = pd.DataFrame(columns)
     note = sentences(
         f"SE, standard error; {HETEROGENEITY_NOTE} The prediction interval is the range expected in a new, "
         "similar study.",
-        one_stage and "The one-stage τ comes from maximum likelihood, so it tends to be smaller.",
-        pooled.table["pi_lower"].isna().any() and "There is no prediction interval below three studies.",
+        one_stage and "The one-stage τ comes from maximum likelihood, and the two-stage τ from REML.",
+        not effects.are_terms and CONTRASTS_NOTE,
+        table["pi_lower"].isna().any() and "There is no prediction interval below three studies.",
     )
     caption = "Pooled coefficients and their heterogeneity between studies."
     shown = shown if one_stage else shown.droplevel(0, axis=1)
@@ -147,8 +174,8 @@ def pooled_table(
 def forest_plots(fits: StudyFits, pooled: PooledCoefficients) -> list[Figure]:
     panels: list[Panel] = []
     z = z_quantile(pooled.level)
-    for name, label, summary in zip(fits.coding.names, fits.coding.labels, pooled.pooled, strict=True):
-        estimate, se = fits.table.loc[fits.table["term"] == name, ["estimate", "se"]].to_numpy().T
+    for name, label, summary in zip(fits.effects.names, fits.effects.labels, pooled.pooled, strict=True):
+        estimate, se = fits.by_effect.loc[fits.by_effect["term"] == name, ["estimate", "se"]].to_numpy().T
         reference = 0 if panels else None
         panels.append(Panel(label, estimate, estimate - z * se, estimate + z * se, {ALL: summary}, reference))
     caption = (
@@ -159,14 +186,44 @@ def forest_plots(fits: StudyFits, pooled: PooledCoefficients) -> list[Figure]:
     return forest_figures("coefficients", caption, alt, fits.roster.studies, panels)
 
 
+def predictor_table(fits: StudyFits, tests: pd.DataFrame) -> list[Block]:
+    """Printed only where some predictor has several terms, since the pooled table otherwise says as much."""
+    if not (tests["terms"] > 1).any():
+        return [Export("predictor_tests", tests)]
+    shown = {
+        "Predictor": tests["label"],
+        "Terms": tests["terms"].map(numbers.count),
+        "p for any effect": tests["p_value"].map(numbers.p_value),
+        "I²": _i2s(tests),
+        "p for heterogeneity": tests["p_heterogeneity"].map(numbers.p_value),
+    }
+    note = sentences(
+        "I², the share of the variation between studies that is not sampling error.",
+        tests["predictor"].size > len(fits.coding.columns)
+        and "A predictor’s terms include its interactions.",
+    )
+    return [
+        Text(f"{ref('tbl', 'predictor_tests')} takes all of a predictor’s terms together."),
+        Table(
+            "predictor_tests",
+            "Each predictor’s effect and its heterogeneity.",
+            tests,
+            pd.DataFrame(shown),
+            note,
+        ),
+    ]
+
+
 def complete_case_table(
-    fits: StudyFits, pooled: PooledCoefficients, complete_cases: tuple[PooledCoefficients, int] | None
+    fits: StudyFits, pooled: PooledCoefficients, complete_cases: tuple[PooledCoefficients | None, int] | None
 ) -> list[Block]:
     if complete_cases is None:
         return []
-    (complete, n), digits = complete_cases, _digits(fits, pooled)
-    columns = {("", "Term"): fits.coding.labels}
-    for heading, table in (("Multiple imputation", pooled.table), ("Complete cases", complete.table)):
+    (complete, n), digits = complete_cases, _digits(pooled)
+    if complete is None:
+        return [Text("Too few participants have complete data to repeat the pooling without imputation.")]
+    columns = {("", "Term"): fits.effects.labels}
+    for heading, table in (("Multiple imputation", pooled.by_effect), ("Complete cases", complete.by_effect)):
         columns[heading, "Studies"] = [numbers.count(k) for k in table["n_studies"]]
         columns[heading, "Estimate (SE)"] = _estimates(table, digits)
         columns[heading, "τ"] = _taus(table, digits)
@@ -186,66 +243,68 @@ def complete_case_table(
     ]
 
 
-def answer(fits: StudyFits, pooled: PooledCoefficients, one_stage: GlobalFit | None) -> Answer:
-    summaries, route = list(pooled.pooled), ""
-    if one_stage and fits.many_small:
-        summaries = _as_pooled(one_stage, len(fits.fits), pooled.level)
-        route = "The risk and the intervals are the one-stage estimates, since many studies are small."
-    effects = pd.DataFrame(summaries).assign(label=fits.coding.labels, i2=pooled.table["i2"])
-    effects = effects.iloc[1:].dropna(subset="i2")
-    text = sentences(_baseline_risk(fits, summaries[0], pooled.level), _variation(effects))
-    return Answer(text, sentences(_directions(effects), route))
-
-
-def _as_pooled(fit: GlobalFit, n_studies: int, level: float) -> list[Pooled]:
-    ses, taus = np.sqrt(fit.covariance.diagonal()), np.sqrt(fit.between.diagonal())
-    return [
-        Pooled.around(mean, se, math.nan, tau, n_studies, level)
-        for mean, se, tau in zip(fit.coefficients, ses, taus, strict=True)
-    ]
-
-
-def _baseline_risk(fits: StudyFits, intercept: Pooled, level: float) -> str:
-    risk = intercept.natural(CLOGLOG if fits.time_to_event else LOGIT)
-    if not math.isfinite(risk.estimate):
-        return "The baseline risk could not be pooled."
-    digits = 1 if risk.estimate < 0.1 else 0
-    text = (
-        f"The average participant’s pooled risk{by_horizon(fits.endpoint)} was "
-        f"{numbers.percent(risk.estimate, digits)}"
+def answer(fits: StudyFits, pooled: PooledCoefficients, tests: pd.DataFrame) -> Answer:
+    tests = tests[tests["predictor"].isin(fits.coding.columns)]
+    return Answer(
+        sentences(_baseline_risk(fits, pooled), _variation(tests)), _directions(fits, pooled, tests)
     )
-    if not is_bounded(risk):
-        return f"{text}; so few studies cannot bound it in a new one."
-    reach = numbers.percent_interval(risk.pi_lower, risk.pi_upper, digits)
-    return f"{text}, and could be {reach} in a new study ({numbers.level_label(level)} prediction interval)."
 
 
-def _variation(effects: pd.DataFrame) -> str:
-    if effects.empty:
+def _baseline_risk(fits: StudyFits, pooled: PooledCoefficients) -> str:
+    intercept = pooled.pooled[0]
+    if not math.isfinite(intercept.estimate):
+        return "The baseline risk could not be pooled."
+    if not is_bounded(intercept):
+        return "So few studies cannot say how far baseline risk would differ in a new one."
+    factor = math.exp(min(intercept.pi_upper - intercept.estimate, 50))
+    return (
+        f"In a new study, the same participant’s {'hazard' if fits.time_to_event else 'odds'} could be "
+        f"{numbers.interval(1 / factor, factor)} times that in an average one "
+        f"({numbers.level_label(pooled.level)} prediction interval)."
+    )
+
+
+def _variation(tests: pd.DataFrame) -> str:
+    """With a Bonferroni correction, or some predictor would seem to vary in most reports."""
+    tested = tests.dropna(subset="p_heterogeneity")
+    if tested.empty:
         return ""
-    varying = effects[effects["i2"] >= 0.5].sort_values("i2", ascending=False)
+    varying = tested[tested["p_heterogeneity"] < ALPHA / len(tested)].sort_values("i2", ascending=False)
     if varying.empty:
-        return "No effect varied more than sampling error would explain (I² = 0%)."
-    most = [f"“{row.label}” (I² = {numbers.percent(row.i2 / 100)})" for row in varying.head(2).itertuples()]
-    if len(most) == 1:
-        return f"Only the effect of {most[0]} varied more than sampling error would explain."
-    return f"The effects that varied most were those of {numbers.listed(most)}."
+        return "No predictor’s effect varied clearly more than chance would explain."
+    names = [f"“{row.label}” (I² = {numbers.percent(row.i2 / 100)})" for row in varying.itertuples()]
+    noun = "effect" if len(names) == 1 else "effects"
+    return f"The {noun} of {numbers.listed(names, 3)} varied more than chance would explain."
 
 
-def _directions(effects: pd.DataFrame) -> str:
-    bounded = effects[effects["n_studies"] >= FEWEST_TO_BOUND].dropna(subset="pi_lower")
-    if bounded.empty:
+def _directions(fits: StudyFits, pooled: PooledCoefficients, tests: pd.DataFrame) -> str:
+    """A predictor is sure if some comparison of it at typical values keeps its sign in a new study."""
+    bounded, sure = set(), set()
+    for effect, summary in zip(fits.effects.rows[1:], pooled.pooled[1:], strict=True):
+        if effect.typical and is_bounded(summary):
+            bounded.add(effect.predictor)
+            if not summary.pi_lower < 0 < summary.pi_upper:
+                sure.add(effect.predictor)
+    if not bounded:
         return ""
-    unsure = [f"“{row.label}”" for row in bounded.itertuples() if row.pi_lower < 0 < row.pi_upper]
+    unsure = [f"“{row.label}”" for row in tests.itertuples() if row.predictor in bounded - sure]
     if unsure:
         noun = "effect" if len(unsure) == 1 else "effects"
         return f"In a new study, the {noun} of {numbers.listed(unsure, 4)} could be zero or reversed."
-    if len(bounded) < len(effects):
-        return f"No prediction interval from {FEWEST_TO_BOUND} or more studies includes zero."
-    return (
-        "No prediction interval includes zero, so each predictor should act in the same direction in a new "
-        "study."
+    which = (
+        "Each predictor"
+        if len(bounded) == len(tests)
+        else f"Each predictor that {FEWEST_TO_BOUND} or more studies inform"
     )
+    return f"{which} has an effect that should keep its direction in a new study."
+
+
+def _contrasts(fit: GlobalFit, effects: Effects) -> pd.DataFrame:
+    weights = effects.weights
+    se, tau = (
+        np.vecdot(weights @ matrix, weights).clip(0) ** 0.5 for matrix in (fit.covariance, fit.between)
+    )
+    return pd.DataFrame({"term": effects.names, "estimate": weights @ fit.coefficients, "se": se, "tau": tau})
 
 
 def _estimates(table: pd.DataFrame, digits: dict[str, int]) -> list[str]:
@@ -260,6 +319,6 @@ def _i2s(table: pd.DataFrame) -> list[str]:
     return [numbers.percent(i2 / 100) for i2 in table["i2"]]
 
 
-def _digits(fits: StudyFits, pooled: PooledCoefficients) -> dict[str, int]:
-    sizes = pooled.table[["estimate", "se"]].abs().max(axis=1)
-    return {name: numbers.digits_for([size / 4]) for name, size in zip(fits.coding.names, sizes, strict=True)}
+def _digits(pooled: PooledCoefficients) -> dict[str, int]:
+    sizes = pooled.by_effect.set_index("term")[["estimate", "se"]].abs().max(axis=1)
+    return {name: numbers.digits_for([size / 4]) for name, size in sizes.items()}

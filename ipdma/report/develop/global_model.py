@@ -57,6 +57,10 @@ def methods(comparison: VariantComparison) -> Method:
         and f"In the fully stratified model every coefficient is random{correlations}.",
         (len(fits) > 2 or not structure.per_study_intercepts or comparison.time_to_event) and estimation,
         _closed_test(comparison),
+        structure.within_studies
+        and "The variant that is used also has each study’s mean predictors as terms, so that its effects "
+        f"are estimated within studies {cite('mundlak1978')}. Those terms are then averaged into the "
+        "baseline risk.",
         f"Variation in baseline risk is also given as a median {ratio_name(comparison.time_to_event)} "
         f"{cite('larsen2000')}.",
     )
@@ -153,12 +157,42 @@ def intercepts_table(both: dict[str, GlobalFit] | None, coding: Coding) -> list[
     ]
 
 
+def within_studies(comparison: VariantComparison) -> Text | None:
+    """Says so where differences between studies moved an effect by more than its standard error."""
+    if comparison.confounded.empty:
+        return None
+    changes = [
+        f"for “{row.label}” is {_ratio(row.within)} within studies and {_ratio(row.across)} otherwise"
+        for row in comparison.confounded.head(3).itertuples()
+    ]
+    return Text(
+        sentences(
+            "The studies’ case mix goes with their baseline risk, which distorts effects that are partly "
+            f"estimated across studies. The {ratio_name(comparison.time_to_event)} "
+            f"{'; that '.join(changes)}.",
+            "The final model’s effects come from within studies."
+            if comparison.structure.within_studies
+            else "The model that the authors chose does not correct for this.",
+        ),
+        covers=["heterogeneity_results"],
+    )
+
+
+def _ratio(coefficient: float) -> str:
+    return numbers.number(math.exp(min(coefficient, 50)), numbers.digits_for([abs(coefficient) / 10]))
+
+
 def answer(comparison: VariantComparison) -> list[Answer | Headline]:
     structure, rows = comparison.structure, comparison.table.set_index("model")
     chosen, suggested = structure.variant, comparison.suggested
     model = f"{model_name(structure)}, in which {VARIANT_MEANINGS[chosen]}"
     if comparison.untested:
         text = f"The report uses the {model}. It was not tested, because {UNTESTED[comparison.untested]}."
+    elif suggested == "single_fit" and chosen == "common_effect":
+        text = (
+            f"The report uses the {model}. The closed test stops at the single fit, but it often misses "
+            "differences in baseline risk, and allowing for them costs little."
+        )
     elif chosen == suggested:
         text = f"The closed test selects the {model}."
     else:

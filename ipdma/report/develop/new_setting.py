@@ -7,13 +7,24 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.final_model import FinalModel
-from ipdma.analysis.global_model import FEWEST_FOR_RANDOM_EFFECTS
 from ipdma.analysis.new_setting import WorkedExample
 from ipdma.data.model_file import SavedModel
 from ipdma.report import numbers
-from ipdma.report.blocks import Answer, Block, Bullets, Heading, Method, ModelFile, Table, Text, cite, ref
+from ipdma.report.blocks import (
+    Answer,
+    Block,
+    Bullets,
+    Export,
+    Heading,
+    Method,
+    ModelFile,
+    Table,
+    Text,
+    cite,
+    ref,
+)
 from ipdma.report.develop.risk_profiles import value_text
-from ipdma.report.develop.wording import baseline_scale, model_name, ratio_name
+from ipdma.report.develop.wording import CONTRASTS_NOTE, VARYING_MODEL, baseline_scale, model_name, ratio_name
 from ipdma.report.equation import coding_table, equation_name, equation_text, horizon_phrase
 from ipdma.report.performance import FEWEST_TO_BOUND
 from ipdma.report.studies import printed_note, printed_studies
@@ -27,14 +38,31 @@ def methods(model: FinalModel, saved: SavedModel) -> Method:
         model.shrinkage != 1
         and f"Its effects were multiplied by a shrinkage factor of {numbers.number(model.shrinkage, 3)}, "
         "and the intercept was then estimated again.",
-        f"The {numbers.level_label(saved.confidence)} interval for a risk in a new setting combines the "
+        "A variant may be wrong about what varies, so each confidence interval also spans that from a second "
+        f"model. {VARYING_MODEL}",
+        _interval_method(model),
+    )
+    return Method("The final model", text, covers=["coding", "predictions_method"])
+
+
+def _interval_method(model: FinalModel) -> str:
+    combines = (
+        f"The {numbers.level_label(model.level)} interval for a risk in a new setting combines the "
         "uncertainty of the coefficients with their variation between studies, on the scale of the linear "
-        f"predictor, and uses the t distribution with k − 2 degrees of freedom {cite('steyerberg2019')}.",
+        "predictor"
+    )
+    if not model.classical_intervals:
+        return (
+            f"{combines}. That variation is the second model’s, averaged over its own uncertainty "
+            f"{cite('nagashima2019')}."
+        )
+    return sentences(
+        f"{combines}, and uses the t distribution with k − 2 degrees of freedom {cite('steyerberg2019')}. It "
+        "allows only for what the variant lets vary, and can be too narrow.",
         model.structure.variant == "single_fit"
         and "A single fit estimates no such variation, so that of the intercept was taken from the "
         "common-effect model.",
     )
-    return Method("The final model", text, covers=["coding", "predictions_method"])
 
 
 def the_model(model: FinalModel, saved: SavedModel) -> list[Block]:
@@ -42,34 +70,30 @@ def the_model(model: FinalModel, saved: SavedModel) -> list[Block]:
     ratio = f"{ratio_name(time_to_event).capitalize()} ({numbers.level_label(saved.confidence)} CI)"
     shown = under_subheadings(
         {
-            f"{model.separate_by}: {group}": _coefficient_cells(rows, model.coding.labels, ratio)
-            for group, rows in model.table.groupby("group", sort=False)
+            f"{model.separate_by}: {group}": _coefficient_cells(rows, model.effects.labels, ratio)
+            for group, rows in model.by_effect.groupby("group", sort=False)
         }
     )
-    effects_vary = model.structure.variant not in ("single_fit", "common_effect")
     note = sentences(
         f"The intercept is the {baseline_scale(time_to_event)} when every term is at its centre. SE, "
         "standard error; CI, confidence interval; τ, standard deviation between settings, where the model "
         "lets a coefficient vary.",
-        effects_vary and "Intervals of effects that vary use t with k − 1 degrees of freedom for k studies.",
+        saved.terms
+        and "An interval can be wider than its standard error suggests, since it allows that the effect may "
+        "vary between settings.",
+        not model.effects.are_terms and CONTRASTS_NOTE,
         model.table["estimate"].isna().any()
         and f"{numbers.NOT_AVAILABLE} Not estimable in that group of studies, so 0 in its equation.",
     )
-    few_studies = len(model.roster.studies) < FEWEST_FOR_RANDOM_EFFECTS
     text = sentences(
         f"{ref('tbl', 'model_coefficients')} gives the final model.",
         saved.terms and f"{ref('tbl', 'coding')} defines its terms, and is followed by the equation in full.",
-        saved.terms
-        and few_studies
-        and not effects_vary
-        and "So few studies cannot show that each effect is the same in all of them. Each confidence "
-        "interval is therefore at least as wide as a random-effects analysis of the studies’ own "
-        "coefficients would make it.",
     )
     return [
         Heading("The equation"),
         Text(text),
         Table("model_coefficients", "The final model.", model.table, shown, note, covers=["model"]),
+        *([] if model.effects.are_terms else [Export("model_effects", model.by_effect)]),
         coding_table(saved, "coding"),
         *equation_text(saved),
     ]
@@ -134,6 +158,7 @@ def included_settings(model: FinalModel) -> list[Block]:
     estimates = np.empty((len(roster.studies), len(names)))
     for group, members in model.groups.items():
         estimates[members] = model.fits[group].by_study
+    estimates[np.flatnonzero(roster.case_control)] = np.nan
     long = {
         "study": np.repeat(roster.studies, len(names)),
         "term": names * len(estimates),

@@ -44,10 +44,7 @@ def profile_figures(profiles: RiskProfiles, endpoint: Endpoint) -> list[Block]:
     caption = sentences(
         f"Risk{by_horizon(endpoint)} in a new study along each predictor, under each variant of the global "
         "model.",
-        f"Bars are {numbers.level_label(profiles.level)} prediction intervals; the single fit’s is only a "
-        "confidence interval, because that model allows no heterogeneity."
-        if has_limits
-        else "There are no prediction intervals below three studies.",
+        _bars(profiles) if has_limits else "There are no prediction intervals below three studies.",
         "The other predictors are held at typical values "
         f"({patient_text(profiles.patient, profiles.variables)})."
         if len(profiles.variables) <= MOST_LISTED_VALUES
@@ -63,6 +60,13 @@ def profile_figures(profiles: RiskProfiles, endpoint: Endpoint) -> list[Block]:
         Text(f"{ref('fig', 'risk_profiles')} shows what each variant implies for a patient in a new study."),
         *paged_figures("risk_profiles", caption, alt, profiles.variables, ROWS_PER_FIGURE * columns, draw),
     ]
+
+
+def _bars(profiles: RiskProfiles) -> str:
+    bars = f"Bars are {numbers.level_label(profiles.level)} prediction intervals"
+    if profiles.classical_intervals:
+        return f"{bars}; the single fit allows no heterogeneity, so its bar is a confidence interval."
+    return f"{bars}, which allow every effect to vary whatever the variant assumes."
 
 
 def _draw_page(

@@ -58,9 +58,9 @@ def effects_table(effects: CovariateEffects) -> Table | None:
 def group_table(model: FinalModel | None) -> Table | None:
     if model is None:
         return None
-    columns = {("", "Term"): [*model.coding.labels, "τ of the intercept", "Studies"]}
-    digits = [numbers.digits_for(rows["se"]) for _, rows in model.table.groupby("term", sort=False)]
-    for group, rows in model.table.groupby("group", sort=False):
+    columns = {("", "Term"): [*model.effects.labels, "τ of the intercept", "Studies"]}
+    digits = [numbers.digits_for(rows["se"]) for _, rows in model.by_effect.groupby("term", sort=False)]
+    for group, rows in model.by_effect.groupby("group", sort=False):
         k = model.groups[group].sum()
         tau = model.fits[group].tau_intercept if k > 1 else np.nan
         estimates = map(numbers.with_se, rows["estimate"], rows["se"], digits)

@@ -1,5 +1,6 @@
 """Names that several stages use."""
 
+from ipdma.report.blocks import cite
 from ipdma.stats.variants import Structure
 
 VARIANT_NAMES = {
@@ -23,6 +24,16 @@ VARIANT_MEANINGS = {
     "rank_2": "baseline risk varies between studies and the effects vary along two directions",
     "fully_stratified": "baseline risk and each effect vary between studies",
 }
+
+CONTRASTS_NOTE = (
+    "A curve is read from the median to each quartile, and an interaction at stated values. The coefficients "
+    "of their terms are in this table’s CSV file."
+)
+VARYING_MODEL = (
+    "In that model the baseline risk, the overall strength of the effects and each effect vary between "
+    "studies. Each study’s mean predictors enter it too, so that effects are estimated within studies "
+    f"{cite('mundlak1978')}."
+)
 
 
 def model_name(structure: Structure) -> str:

@@ -36,8 +36,10 @@ def methods(result: JointPerformance) -> Method | None:
         and f"In all, {numbers.counted(result.failed_resamples, 'sample')} gave no estimate.",
         "The method takes each estimate to be normal, so if a study had few events, only those large "
         f"enough to expect {FEW_EVENTS} events and non-events were used. A new setting’s pair follows a "
-        "bivariate t distribution with k − 2 degrees of freedom, from which the probability of good "
-        "performance was integrated.",
+        "bivariate t distribution, from which the probability of good performance was integrated.",
+        "It has k − 2 degrees of freedom for k studies, and takes their variation as known."
+        if result.classical_intervals
+        else "Each margin is as wide as a prediction interval that allows for the uncertainty of τ.",
     )
     return Method(
         "Discrimination and calibration together", text, covers=["performance_heterogeneity_method"]

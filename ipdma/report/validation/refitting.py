@@ -25,7 +25,7 @@ def cross_validation_sentence(refits: Sequence[Refit]) -> str:
     def scheme(refit: Refit) -> str:
         if not refit.across_studies:
             return f"in {refit.n_folds} folds of participants"
-        if refit.n_folds == refit.equation.n_studies:
+        if refit.n_folds == refit.n_studies:
             return "by leaving out one study at a time"
         return f"by leaving out {refit.n_folds} groups of studies in turn"
 

@@ -17,7 +17,7 @@ def methods(stack: Stack) -> Method:
     text = sentences(
         "The outcome was regressed on the models’ linear predictors, or points, in the participants that "
         f"they share, with weights that could not be negative {cite('debray2014', 'steyerberg2019')}.",
-        stack.refit.equation.n_studies > 1 and "The intercept varied between studies.",
+        stack.refit.n_studies > 1 and "The intercept varied between studies.",
         refitting.cross_validation_sentence([stack.refit]),
     )
     return Method("Stacking", text, covers=["updating_method"])

@@ -24,6 +24,10 @@ CHOICES = {
     "slope": "a new intercept and slope",
     "refit": "a refit",
 }
+UNTESTED = (
+    f"Fewer than {FEWEST_FOR_RANDOM_EFFECTS} studies can hardly test a model’s average baseline risk, so its "
+    "intercept is updated without a test."
+)
 
 
 def methods(result: Updates, time_to_event: bool) -> Method | None:
@@ -35,22 +39,25 @@ def methods(result: Updates, time_to_event: bool) -> Method | None:
         "coefficient.",
         f"A closed test at the {numbers.level_label(settings.alpha)} level chose among them "
         f"{cite('vergouwe2017')}: the most extensive was tested against the published model and then "
-        f"against each update in turn, by {'Wald' if time_to_event else 'likelihood-ratio'} tests, and the "
-        "first that was not rejected was kept."
+        "against each update in turn, and the first that was not rejected was kept."
         if settings.method == "auto"
         else f"The one to use, {CHOICES[settings.method]}, was set beforehand; where it does not apply to a "
         "model, the nearest was used.",
-        result.n_imputations > 1
-        and "Tests were combined over imputations by the D2 rule, and coefficients by Rubin’s.",
+        1 in counts
+        and f"In a single study these were {'Wald' if time_to_event else 'likelihood-ratio'} tests"
+        + (", combined over imputations by the D2 rule." if result.n_imputations > 1 else "."),
+        result.n_imputations > 1 and "Coefficients were combined over imputations by Rubin’s rules.",
         max(counts) > 1
         and f"Each study had its own baseline risk (a random intercept from {FEWEST_FOR_RANDOM_EFFECTS} "
-        "studies), and the updated model takes the average.",
-        max(counts) > 1
+        "studies), and the updated model takes the average. Effects were estimated within studies, and a "
+        "change in them was tested against their variation between studies, by an F approximation "
+        f"{cite('box1954')}.",
+        max(counts) >= FEWEST_FOR_RANDOM_EFFECTS
         and any(update.model.gives_risks for update in result.updates)
         and "The published model was tested by joining two p-values by Simes’ rule: that for needing more "
         "than a new intercept, and that of a t test, on k − 1 degrees of freedom for k studies, that the "
         "intercept is right on average.",
-        2 in counts and "With two studies the normal distribution replaced t, so that test is liberal.",
+        _untested(result.table).any() and UNTESTED,
         any(len(update.model.coding.terms) == 1 for update in result.updates)
         and "For a model of one term, a new slope is already a refit.",
         any(not update.model.gives_risks for update in result.updates)
@@ -80,12 +87,15 @@ def test_table(result: Updates, time_to_event: bool) -> list[Block]:
     shown = under_subheadings(dict(iter(lines.groupby(table["model"], sort=False))))
     note = sentences(
         "Each p-value tests the model’s last row against that row; df, degrees of freedom.",
-        table["df"].isna().any()
+        max(map(_n_studies, result.updates)) > 1
+        and "Over several studies the tests allow for effects that vary, so they are not likelihood-ratio "
+        "tests.",
+        _untested(table).any() and UNTESTED,
+        (table["df"].isna() & tested).any()
         and "Baseline risks vary between the studies, so a published model has no single likelihood, and its "
         "p-value joins two tests.",
         time_to_event
-        and "The distance stands in for −2 log-likelihood, and is measured from each study’s own Cox fit, "
-        "so the tests are Wald tests.",
+        and "The distance stands in for −2 log-likelihood, and is measured from each study’s own Cox fit.",
     )
     caption = "The closed test of each update."
     printed = Table("updating_test", caption, table, shown, note, covers=RESULTS)
@@ -141,12 +151,17 @@ def answer(result: Updates) -> Answer:
     detail = sentences(
         any(update.refit and _n_studies(update) > 1 for update in result.updates)
         and "An update can mend average calibration, but not its variation between settings.",
+        result.settings.method == "auto" and _untested(result.table).any() and UNTESTED,
         result.settings.method == "auto"
         and bool(unchanged)
         and "With few events or few studies the test has little power, so “no change” does not show that a "
         "model is well calibrated.",
     )
     return Answer(text, detail, covers=RESULTS)
+
+
+def _untested(table: pd.DataFrame) -> pd.Series:
+    return (table["method"] == "original") & table["p_value"].isna()
 
 
 def _n_studies(update: Update) -> int:

@@ -1,0 +1,163 @@
+"""The one-stage model in which every coefficient may vary, for any number and size of studies.
+
+An unstructured T needs more studies than coefficients, and with small ones is mostly noise, which makes
+intervals far too wide. So T starts as three variances: of the baseline risk, of the strength of all effects
+together, and one that every direction of the effects shares, in units of the linear predictor.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ipdma.stats.fixed import fit_single
+from ipdma.stats.heterogeneity import Heterogeneity
+from ipdma.stats.likelihood import Expansion, Likelihood, NormalLikelihood, apply, marginal, square_root
+from ipdma.stats.mixed import MixedFit, fit_components, weights_of
+from ipdma.stats.scales import t_quantile, z_quantile
+from ipdma.stats.variance import Rows, Variance, reach
+from ipdma.stats.within import CaseMix, WithStudyMeans
+
+REFINING_STEPS = 3
+UPPER_QUARTILE = 0.75
+# The participant whose interval is matched has this many times the average squared distance from the mean.
+UNUSUAL = 2.0
+# Quadrature over a confidence distribution, finest in the upper tail.
+_EDGES = 1 - np.linspace(1, 0, 21) ** 2
+NODES, NODE_CHANCES = (_EDGES[1:] + _EDGES[:-1]) / 2, np.diff(_EDGES)
+
+
+@dataclass(frozen=True, eq=False)
+class Modes:
+    """Where the studies' likelihoods are expanded, in every imputation."""
+
+    case_mix: CaseMix
+    directions: tuple[np.ndarray, ...]
+    """Of each component of T, the intercept's first. Each adds 1 to the average participant's variance."""
+    fit: MixedFit
+
+    @classmethod
+    def of(cls, likelihood: Likelihood) -> "Modes":
+        """Raises `UnestimableTerm` for a term that these studies cannot estimate."""
+        fixed = fit_single(likelihood)
+        single, case_mix, p = fixed.by_study[0], CaseMix.of(likelihood, fixed), likelihood.shape[1]
+        effects = [case_mix.whitening / np.sqrt(p - 1)] if p > 1 else []
+        if p > 2 and (spread := single[1:] @ case_mix.covariance @ single[1:]) > 0:
+            effects.insert(0, single[1:, None] / np.sqrt(spread))
+        directions = (np.eye(p)[:, :1], *(np.vstack([-case_mix.mean @ own, own]) for own in effects))
+        within = WithStudyMeans.of(likelihood, case_mix)
+        return cls(case_mix, directions, fit_components(within, _components(directions)))
+
+    def expand(self, likelihood: Likelihood) -> Expansion:
+        own = WithStudyMeans.of(likelihood, self.case_mix).without_means(self.fit)
+        return likelihood.expand(own.by_study, own.spread)
+
+
+@dataclass(frozen=True, eq=False)
+class VaryingModel:
+    heterogeneity: Heterogeneity
+    structured: Heterogeneity
+    """Before T is refined."""
+    modes: Modes
+
+    @classmethod
+    def of(
+        cls, modes: Modes, imputed: Sequence[Expansion], unmeasured: np.ndarray, basis: np.ndarray
+    ) -> "VaryingModel":
+        """`unmeasured` is a mask of studies by terms, and `basis` turns these terms into the model's."""
+        studies, deviations = _combine(imputed, unmeasured)
+        within = WithStudyMeans.of(studies, modes.case_mix)
+        fit = fit_components(within, _components(modes.directions), modes.fit)
+        q = within.means.shape[1]
+        structured = Heterogeneity.of(within, fit, np.pad(basis, ((0, 0), (0, q))))
+        structured = replace(structured, n_study_means=q)
+        if len(imputed) > 1:
+            error = _shared_error(structured, within, apply(studies.root.swapaxes(1, 2), deviations))
+            structured = replace(structured, imputation_error=error)
+        return cls(structured.refined(REFINING_STEPS), structured, modes)
+
+    def predictive(self, coefficients: np.ndarray, n_studies: int, level: float) -> np.ndarray | None:
+        """M, such that a new study's xb lies within x·`coefficients` ± t(k − 1) √(xMx′).
+
+        M is T plus the error of the coefficients, with T's parts scaled so that this interval is the one
+        that averages over their uncertainty. None if too few studies show the baseline risk.
+        """
+        model, basis = self.heterogeneity, self.heterogeneity.basis
+        average = np.pad(np.append(1, self.modes.case_mix.mean), (0, model.n_study_means))
+        baseline = model.variance(basis @ average)
+        if baseline is None or n_studies < 3:
+            return None
+        t, z = t_quantile(level, n_studies - 1), z_quantile(level)
+        raised = replace(model, between=self._raised(average, baseline, t, level))
+        coefficients = coefficients * model.estimated
+        offset = coefficients - model.mean
+        matrix = basis @ raised.between @ basis.T + raised.covariance - model.sampling
+        # Sampling error is known, so it needs only the normal quantile.
+        matrix += (z / t) ** 2 * (model.sampling + np.outer(offset, offset))
+
+        average, intercept = basis @ average, np.eye(len(matrix))[0]
+        present = average @ matrix @ average
+        wanted = (baseline.prediction_reach(average @ coefficients, level) / t) ** 2
+        if wanted > present:
+            return matrix + (wanted - present) * np.outer(intercept, intercept)
+        scaling = np.eye(len(matrix)) + (np.sqrt(wanted / present) - 1) * np.outer(intercept, average)
+        return scaling @ matrix @ scaling.T
+
+    def _raised(self, average: np.ndarray, baseline: Variance, t: float, level: float) -> np.ndarray:
+        """T, with as much variation in the effects as widens an unusual participant's interval rightly."""
+        model, p = self.structured, len(self.modes.directions[0])
+        weights = weights_of(_components(self.modes.directions), model.between[:p, :p])
+        between = self.heterogeneity.between.copy()
+        chances, variances = NODE_CHANCES, baseline.quantile(NODES) + baseline.errors[0]
+        narrowest = reach(chances, variances, level)
+        for own, weight in zip(self.modes.directions[1:], weights[1:], strict=True):
+            own = np.pad(own, ((0, model.n_study_means), (0, 0)))
+            others = model.between - weight * own @ own.T
+            if variance := Rows.of_component(model.information, model.pull, others, own).variance():
+                between += max(variance.quantile(UPPER_QUARTILE) - weight, 0) * own @ own.T
+                chances = np.outer(chances, NODE_CHANCES).ravel()
+                variances = np.add.outer(variances, UNUSUAL * variance.quantile(NODES)).ravel()
+        present = UNUSUAL * np.sum(between[1:p, 1:p] * self.modes.case_mix.covariance)
+        wanted = max(reach(chances, variances, level) ** 2 - narrowest**2, 0) / t**2
+        to_baseline = np.outer(np.eye(len(between))[0], average)
+        scaling = to_baseline + np.sqrt(wanted / present if present else 0) * (
+            np.eye(len(between)) - to_baseline
+        )
+        return scaling @ between @ scaling.T
+
+
+def _components(directions: Sequence[np.ndarray]) -> np.ndarray:
+    return np.array([own @ own.T for own in directions])
+
+
+def _combine(imputed: Sequence[Expansion], unmeasured: np.ndarray) -> tuple[NormalLikelihood, np.ndarray]:
+    """Rubin's rules for each study's likelihood, and how each imputation's target departs from the mean.
+
+    Otherwise the noise of imputation would pass for variation between studies.
+    """
+    m, information = len(imputed), np.mean([local.information for local in imputed], axis=0)
+    root = square_root(information)
+    scale = np.sqrt(np.einsum("kpp->p", information))
+    inverse = np.linalg.pinv(root / scale, rcond=1e-7).swapaxes(1, 2) / scale
+    steps = np.array([apply(inverse, local.score - local.tilt / 2) for local in imputed])
+    target, deviations = apply(root, imputed[0].at) + steps.mean(axis=0), steps - steps.mean(axis=0)
+    kept = (
+        np.eye(len(scale)) / np.sqrt(1 + (1 + 1 / m) * (deviations**2).sum(axis=0) / max(m - 1, 1))[:, None]
+    )
+    if unmeasured.any():
+        absent = kept @ root / scale * unmeasured[:, None]
+        kept = kept - absent @ np.linalg.pinv(absent, rcond=1e-7) @ kept
+    return NormalLikelihood(kept @ root, apply(kept, target)), apply(kept, deviations)
+
+
+def _shared_error(model: Heterogeneity, within: WithStudyMeans, pulls: np.ndarray) -> np.ndarray:
+    """The variance of μ between imputations, beyond what each study's own already accounts for."""
+    m = len(pulls)
+    pulls = np.concatenate([pulls, pulls[:, :, :1] * within.means], axis=2)
+    covariance = np.linalg.inv(marginal(model.information, model.pull, model.between)[0].sum(axis=0))
+    parts = np.array([marginal(model.information, pull, model.between)[1] for pull in pulls]) @ covariance
+    scale = np.sqrt(np.diag(covariance))
+    together, apart = parts.sum(axis=1) / scale, parts.reshape(-1, len(scale)) / scale
+    sizes, axes = np.linalg.eigh((together.T @ together - apart.T @ apart) * (1 + 1 / m) / (m - 1))
+    axes = axes * scale[:, None]
+    return (axes * sizes.clip(0)) @ axes.T

@@ -1,0 +1,104 @@
+"""Effects from comparisons within studies, whatever a study's case mix has to do with its baseline risk.
+
+A random intercept is taken to be unrelated to the predictors, so it lets differences between studies into
+the effects. Regressing the intercept on each study's mean predictors keeps them out (Mundlak 1978), and
+unlike an intercept per study it is not biased in small ones.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ipdma.stats.fixed import FixedFit
+from ipdma.stats.likelihood import Expansion, Likelihood, apply
+from ipdma.stats.mixed import MixedFit
+
+# The prior SD of the change in baseline for a shift of one SD in a study's means. It is too wide to hold a
+# real relation back, and keeps the fit finite with fewer studies than predictors.
+PLAUSIBLE_CHANGE = 3.0
+
+
+@dataclass(frozen=True)
+class CaseMix:
+    """The terms' moments, without the intercept."""
+
+    by_study: np.ndarray
+    """Each study's means, less their average over studies."""
+    mean: np.ndarray
+    covariance: np.ndarray
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, single: FixedFit) -> "CaseMix":
+        """Where everyone has the same risk, the information is proportional to the moments."""
+        at, total = np.zeros(likelihood.shape), single.information.sum(axis=0)
+        at[:, 0] = total[0] @ single.by_study[0] / total[0, 0]
+        information = likelihood.expand(at).information
+        known = information[:, 0, 0] > 0
+        means = information[known, 0, 1:] / information[known, :1, 0]
+        by_study = np.zeros((len(known), means.shape[1]))
+        by_study[known] = means - means.mean(axis=0)
+        moments = information.sum(axis=0) / information[:, 0, 0].sum()
+        mean = moments[0, 1:]
+        return cls(by_study, mean, moments[1:, 1:] - np.outer(mean, mean))
+
+    @property
+    def whitening(self) -> np.ndarray:
+        """Its columns are effects that each give the linear predictor a variance of 1, independently."""
+        return np.linalg.inv(np.linalg.cholesky(self.covariance)).T
+
+
+@dataclass(frozen=True, eq=False)
+class WithStudyMeans:
+    """The coefficients, followed by those of the study's whitened means, which move its intercept."""
+
+    likelihood: Likelihood
+    means: np.ndarray
+
+    @classmethod
+    def of(cls, likelihood: Likelihood, case_mix: CaseMix) -> "WithStudyMeans":
+        return cls(likelihood, case_mix.by_study @ case_mix.whitening)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.means), self.likelihood.shape[1] + self.means.shape[1]
+
+    @property
+    def one_sided(self) -> np.ndarray:
+        return self.likelihood.one_sided
+
+    def own_coefficients(self, at: np.ndarray) -> np.ndarray:
+        p = self.likelihood.shape[1]
+        own = at[:, :p].copy()
+        own[:, 0] += (at[:, p:] * self.means).sum(axis=1)
+        return own
+
+    def expand(self, at: np.ndarray, spread: np.ndarray | None = None) -> Expansion:
+        """The studies share the prior by their information, so that it outweighs none of them."""
+        (k, size), p = self.shape, self.likelihood.shape[1]
+        own_spread = None if spread is None else spread[:, :p, :p]
+        local = self.likelihood.expand(self.own_coefficients(at), own_spread)
+        basis = np.tile(np.eye(size, p), (k, 1, 1))
+        basis[:, p:, 0] = self.means
+        weight = local.information[:, 0, 0]
+        prior = np.outer(weight / weight.sum(), np.arange(size) >= p) / PLAUSIBLE_CHANGE**2
+        return Expansion(
+            at,
+            local.deviance + np.vecdot(at**2, prior),
+            apply(basis, local.score) - at * prior,
+            basis @ local.information @ basis.swapaxes(1, 2) + prior[:, None] * np.eye(size),
+            apply(basis, local.tilt),
+        )
+
+    def without_means(self, fit: MixedFit) -> MixedFit:
+        """In the model's own terms. What the means explain is part of the variation in baseline risk."""
+        k, p = self.likelihood.shape
+        explained = np.zeros((p, p))
+        explained[0, 0] = np.mean((self.means @ fit.mean[p:]) ** 2)
+        return replace(
+            fit,
+            mean=fit.mean[:p],
+            covariance=fit.covariance[:p, :p] + explained / k,
+            between=fit.between[:p, :p] + explained,
+            by_study=self.own_coefficients(fit.by_study),
+            spread=fit.spread[:, :p, :p],
+        )
