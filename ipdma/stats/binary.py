@@ -89,7 +89,12 @@ class Binary:
             kept = ~self.case_control
             return Binary(self.event[kept]).calibration_likelihoods(lp[kept], study[kept], n_studies)
         line = self.likelihood(np.column_stack([np.ones(len(lp)), lp]), study, n_studies)
-        observed, expected = (np.bincount(study, counts, n_studies) for counts in (self.event, expit(lp)))
+        # Events of known risks vary less than a Poisson count, and the difference would be taken off τ.
+        risk = expit(lp + np.nan_to_num(self.calibration_in_the_large(lp).value))
+        dispersion = 1 - risk @ risk / risk.sum() if len(lp) else 1
+        observed, expected = (
+            np.bincount(study, counts, n_studies) / dispersion for counts in (self.event, expit(lp))
+        )
         return {
             "slope": line,
             "citl": line.reduce(np.array([[1.0], [0.0]]), offset=np.array([0.0, 1.0])),

@@ -11,7 +11,7 @@ Laplace optimum, usually within five.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,8 @@ from ipdma.stats.likelihood import Expansion, Likelihood, apply, square_root
 MAX_ROUNDS = 200
 # The squared movement of all modes in a round, in standard errors.
 SETTLED = 1e-5
+# A step of the linear predictor that only a variance without a maximum asks for, as of a very rare term.
+RUNAWAY = 1000
 SMALL_GRADIENT = 1e-4
 # Added to the curvature, since turning L about a variance of 0 changes nothing.
 FLATTEST = 0.002
@@ -65,10 +67,14 @@ def fit_mixed(
 
 
 def fit_components(likelihood: Likelihood, components: np.ndarray, start: MixedFit | None = None) -> MixedFit:
-    """By REML, with T a sum of the `components` with weights of at least 0."""
+    """By REML, with T a sum of the `components` with weights of at least 0.
+
+    The determinant's dependence on the modes is left out, which is penalised quasi-likelihood. With many
+    terms and an event or two in each study, the full approximation rises without end as T grows.
+    """
 
     def minimise(local: Expansion, last: MixedFit | None) -> MixedFit:
-        return _minimise_over_weights(local, components, last)
+        return _minimise_over_weights(replace(local, tilt=0 * local.tilt), components, last)
 
     return _fit_in_rounds(likelihood, minimise, start)
 
@@ -88,7 +94,10 @@ def _fit_in_rounds(
     stride, last_movement = 1.0, np.inf
     for number in range(MAX_ROUNDS):
         local = likelihood.expand(at, spread)
-        fit = minimise(local, fit)
+        try:
+            fit = minimise(local, fit)
+        except np.linalg.LinAlgError:
+            break
         step = fit.by_study - at
         squared_steps = (step * apply(local.information, step)).sum(axis=1)
         movement = squared_steps.sum()
@@ -98,6 +107,8 @@ def _fit_in_rounds(
         stride = max(stride / 2, 1 / 16) if movement > last_movement else min(stride * 1.2, 1)
         weight = local.information[:, 0, 0]
         linear_change = np.sqrt(squared_steps.clip(0) / np.where(weight > 0, weight, np.inf))
+        if number > 0 and not linear_change.max() < RUNAWAY:
+            break
         at = at + stride * step / np.maximum(linear_change / 2, 1)[:, None]
         spread = fit.spread if spread is None else spread + stride * (fit.spread - spread)
         last_movement = movement

@@ -116,10 +116,11 @@ def pool_mixed_estimates(imputed: Sequence[MixedEstimate], level: float, classic
     value, se = combine_estimates(*np.array([(fit.value, fit.se) for fit in imputed]).T)
     k, tau = min(fit.n_studies for fit in imputed), np.sqrt(np.mean([fit.tau**2 for fit in imputed]))
     variances = [fit.variance for fit in imputed if fit.variance]
-    variance = Variance.mixed(variances) if variances and not classical else None
-    return Pooled.around(
-        float(value), float(se), t_quantile(level, k - 1) * float(se), tau, k, level, variance
-    )
+    variance = Variance.mixed(variances) if variances else None
+    half_width = t_quantile(level, k - 1) * float(se)
+    if variance:
+        half_width = max(half_width, variance.confidence_reach(float(value), level))
+    return Pooled.around(float(value), float(se), half_width, tau, k, level, None if classical else variance)
 
 
 def pool_by_size(

@@ -35,6 +35,9 @@ class Modes:
     directions: tuple[np.ndarray, ...]
     """Of each component of T, the intercept's first. Each adds 1 to the average participant's variance."""
     fit: MixedFit
+    at: np.ndarray
+    spread: np.ndarray
+    """What the expansions' tilt is taken for."""
 
     @classmethod
     def of(cls, likelihood: Likelihood) -> "Modes":
@@ -46,11 +49,16 @@ class Modes:
             effects.insert(0, single[1:, None] / np.sqrt(spread))
         directions = (np.eye(p)[:, :1], *(np.vstack([-case_mix.mean @ own, own]) for own in effects))
         within = WithStudyMeans.of(likelihood, case_mix)
-        return cls(case_mix, directions, fit_components(within, _components(directions)))
+        fit = fit_components(within, _components(directions))
+        # Firth's correction, without which many terms and few events would exaggerate the effects and lower
+        # the intercept, is the tilt of the opposite sign for the error that μ passes on to each study.
+        following = np.eye(len(fit.mean)) - fit.spread @ within.expand(fit.by_study).information
+        passed_on = within.basis.swapaxes(1, 2) @ following
+        spread = fit.spread[:, :p, :p] - passed_on @ fit.covariance @ passed_on.swapaxes(1, 2)
+        return cls(case_mix, directions, fit, within.own_coefficients(fit.by_study), spread)
 
     def expand(self, likelihood: Likelihood) -> Expansion:
-        own = WithStudyMeans.of(likelihood, self.case_mix).without_means(self.fit)
-        return likelihood.expand(own.by_study, own.spread)
+        return likelihood.expand(self.at, self.spread)
 
 
 @dataclass(frozen=True, eq=False)
@@ -152,8 +160,7 @@ def _combine(imputed: Sequence[Expansion], unmeasured: np.ndarray) -> tuple[Norm
 
 def _shared_error(model: Heterogeneity, within: WithStudyMeans, pulls: np.ndarray) -> np.ndarray:
     """The variance of μ between imputations, beyond what each study's own already accounts for."""
-    m = len(pulls)
-    pulls = np.concatenate([pulls, pulls[:, :, :1] * within.means], axis=2)
+    m, pulls = len(pulls), apply(within.basis, pulls)
     covariance = np.linalg.inv(marginal(model.information, model.pull, model.between)[0].sum(axis=0))
     parts = np.array([marginal(model.information, pull, model.between)[1] for pull in pulls]) @ covariance
     scale = np.sqrt(np.diag(covariance))

@@ -6,6 +6,7 @@ unlike an intercept per study it is not biased in small ones.
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -66,19 +67,22 @@ class WithStudyMeans:
     def one_sided(self) -> np.ndarray:
         return self.likelihood.one_sided
 
+    @cached_property
+    def basis(self) -> np.ndarray:
+        """Studies by these coefficients by the likelihood's own."""
+        k, p = self.likelihood.shape
+        basis = np.tile(np.eye(self.shape[1], p), (k, 1, 1))
+        basis[:, p:, 0] = self.means
+        return basis
+
     def own_coefficients(self, at: np.ndarray) -> np.ndarray:
-        p = self.likelihood.shape[1]
-        own = at[:, :p].copy()
-        own[:, 0] += (at[:, p:] * self.means).sum(axis=1)
-        return own
+        return apply(self.basis.swapaxes(1, 2), at)
 
     def expand(self, at: np.ndarray, spread: np.ndarray | None = None) -> Expansion:
         """The studies share the prior by their information, so that it outweighs none of them."""
-        (k, size), p = self.shape, self.likelihood.shape[1]
+        basis, size, p = self.basis, self.shape[1], self.likelihood.shape[1]
         own_spread = None if spread is None else spread[:, :p, :p]
         local = self.likelihood.expand(self.own_coefficients(at), own_spread)
-        basis = np.tile(np.eye(size, p), (k, 1, 1))
-        basis[:, p:, 0] = self.means
         weight = local.information[:, 0, 0]
         prior = np.outer(weight / weight.sum(), np.arange(size) >= p) / PLAUSIBLE_CHANGE**2
         return Expansion(
