@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import compress
 
 import matplotlib.figure
 import numpy as np
@@ -12,7 +13,7 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLoca
 from ipdma.report import numbers, style
 from ipdma.report.blocks import Figure
 from ipdma.report.paging import paged_figures
-from ipdma.report.tables import sentences
+from ipdma.report.tables import MOST_BLANK_ROWS, sentences
 from ipdma.stats.meta import Pooled
 
 MOST_LABELLED_ROWS = 56
@@ -47,6 +48,10 @@ class Panel:
     log: bool = False
     digits: int = 2
 
+    def only(self, kept: np.ndarray) -> "Panel":
+        estimate, lower, upper = np.array([self.estimate, self.lower, self.upper])[:, kept]
+        return replace(self, estimate=estimate, lower=lower, upper=upper)
+
 
 @dataclass(frozen=True)
 class _Layout:
@@ -77,8 +82,16 @@ def forest_figures(
     """
     has_pooled = any(panel.pooled for panel in panels)
     groups = groups or {next((g for panel in panels for g in panel.pooled), ""): np.ones(len(labels), bool)}
-    layout = _lay_out(labels, groups, has_pooled)
     hollow = np.zeros(len(labels), bool) if hollow is None else hollow
+    drawn = np.any([~np.isnan(panel.estimate) for panel in panels], axis=0)
+    if MOST_BLANK_ROWS < np.sum(~drawn) < len(labels):
+        caption = sentences(
+            caption, f"The {numbers.count(np.sum(~drawn))} rows with no estimate to show are left out."
+        )
+        labels, hollow = list(compress(labels, drawn)), hollow[drawn]
+        groups = {group: members[drawn] for group, members in groups.items()}
+        panels = [panel.only(drawn) for panel in panels]
+    layout = _lay_out(labels, groups, has_pooled)
     height = RANKED_HEIGHT if layout.ranked else layout.length * ROW_HEIGHT
     titles = [panel.title for panel in panels]
     columns = style.columns_for(titles)

@@ -14,7 +14,7 @@ from ipdma.data.cohort import ALL, Endpoint
 from ipdma.report import numbers, style
 from ipdma.report.blocks import Figure, Method, Table, cite
 from ipdma.report.forest import Panel, forest_figures
-from ipdma.report.studies import printed_note, printed_studies
+from ipdma.report.studies import printed_note, studies_with_results
 from ipdma.report.tables import by_horizon, by_study, cells, sentences, under_subheadings
 from ipdma.stats.meta import Pooled
 from ipdma.stats.performance import FEW_EVENTS, MEASURES
@@ -87,7 +87,7 @@ def prediction_method(classical: bool, units: str) -> str:
 
 def study_table(performance: Performance, name: str, caption: str) -> Table:
     roster, left_out = performance.roster, ~performance.in_pool
-    printed = printed_studies(roster)
+    printed = studies_with_results(roster)
     wide = by_study(performance.by_study, "measure", _estimate).rename(
         columns=lambda key: MEASURES[key].label
     )

@@ -9,7 +9,7 @@ from ipdma.data.roster import SHOWN, Roster
 from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Block, Export, Figure, Headline, Method, Table, Text, cite, ref
 from ipdma.report.flow_diagram import amount, bounded, draw_flow, fits_diagram
-from ipdma.report.tables import marks_note, sentences
+from ipdma.report.tables import MOST_BLANK_ROWS, marks_note, sentences
 
 MOST_STUDIES_PRINTED, LARGEST_PRINTED = 60, 30
 
@@ -27,10 +27,27 @@ def largest_note(roster: Roster, name: str) -> str:
     return f"These are the {LARGEST_PRINTED} largest studies; tables/{name}.csv has all {len(roster.n):,}."
 
 
+def studies_with_results(roster: Roster) -> np.ndarray:
+    """The `printed_studies`, without the protected ones if they would be many rows of blanks."""
+    if not MOST_BLANK_ROWS < roster.protected.sum() < len(roster.n):
+        return printed_studies(roster)
+    shown = ~roster.protected
+    return shown if shown.sum() <= MOST_STUDIES_PRINTED else roster.largest(LARGEST_PRINTED, shown)
+
+
 def printed_note(table: pd.DataFrame, roster: Roster, name: str) -> str:
-    """For a table of `printed_studies`: the marks in its rows, and where the other studies are."""
-    on_page = table["study"].isin(np.array(roster.studies)[printed_studies(roster)])
-    return sentences(marks_note(table[on_page], roster), largest_note(roster, name))
+    """For a table of `studies_with_results`: the marks in its rows, and where the other studies are."""
+    printed = studies_with_results(roster)
+    marks = marks_note(table[table["study"].isin(np.array(roster.studies)[printed])], roster)
+    if np.array_equal(printed, printed_studies(roster)):
+        return sentences(marks, largest_note(roster, name))
+    return sentences(
+        marks,
+        f"There is no row for the {numbers.count(roster.protected.sum())} studies with fewer than "
+        f"{roster.min_cell_count} participants with, or without, the outcome; they count in what is pooled.",
+        printed.sum() < (~roster.protected).sum()
+        and f"Of the others, these have most events; tables/{name}.csv has them all.",
+    )
 
 
 def methods(studies: Studies, history: History) -> list[Block]:

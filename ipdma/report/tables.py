@@ -12,6 +12,7 @@ from ipdma.data.variable import Variable
 from ipdma.report import numbers
 
 MOST_COLUMNS_ACROSS = 9
+MOST_BLANK_ROWS = 5
 YES_NO = dict.fromkeys(YES, "Yes") | dict.fromkeys(NO, "No")
 
 

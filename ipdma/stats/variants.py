@@ -161,7 +161,7 @@ def _fit_random(
 ) -> tuple[MixedFit, MixedFit]:
     """The fit in the likelihood's own terms, and as a start for another."""
     diagonal = structure.diagonal and structure.variant == "fully_stratified"
-    if not structure.within_studies:
+    if not structure.within_studies or likelihood.shape[1] == 1:
         fit = fit_mixed(likelihood, n_random, diagonal, start=start)
         return fit, fit
     within = WithStudyMeans.of(likelihood, CaseMix.of(likelihood, fixed or fit_single(likelihood)))

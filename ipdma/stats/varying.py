@@ -12,7 +12,7 @@ import numpy as np
 
 from ipdma.stats.fixed import fit_single
 from ipdma.stats.heterogeneity import Heterogeneity
-from ipdma.stats.likelihood import Expansion, Likelihood, NormalLikelihood, apply, marginal, square_root
+from ipdma.stats.likelihood import Expansion, NormalLikelihood, StudyLikelihood, apply, marginal, square_root
 from ipdma.stats.mixed import MixedFit, fit_components, weights_of
 from ipdma.stats.scales import t_quantile, z_quantile
 from ipdma.stats.variance import Rows, Variance, reach
@@ -40,7 +40,7 @@ class Modes:
     """What the expansions' tilt is taken for."""
 
     @classmethod
-    def of(cls, likelihood: Likelihood) -> "Modes":
+    def of(cls, likelihood: StudyLikelihood) -> "Modes":
         """Raises `UnestimableTerm` for a term that these studies cannot estimate."""
         fixed = fit_single(likelihood)
         single, case_mix, p = fixed.by_study[0], CaseMix.of(likelihood, fixed), likelihood.shape[1]
@@ -57,7 +57,7 @@ class Modes:
         spread = fit.spread[:, :p, :p] - passed_on @ fit.covariance @ passed_on.swapaxes(1, 2)
         return cls(case_mix, directions, fit, within.own_coefficients(fit.by_study), spread)
 
-    def expand(self, likelihood: Likelihood) -> Expansion:
+    def expand(self, likelihood: StudyLikelihood) -> Expansion:
         return likelihood.expand(self.at, self.spread)
 
 

@@ -5,14 +5,14 @@ the effects. Regressing the intercept on each study's mean predictors keeps them
 unlike an intercept per study it is not biased in small ones.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from ipdma.stats.fixed import FixedFit
-from ipdma.stats.likelihood import Expansion, Likelihood, apply
-from ipdma.stats.mixed import MixedFit
+from ipdma.stats.likelihood import Expansion, StudyLikelihood, apply
+from ipdma.stats.mixed import MixedFit, fit_mixed
 
 # The prior SD of the change in baseline for a shift of one SD in a study's means. It is too wide to hold a
 # real relation back, and keeps the fit finite with fewer studies than predictors.
@@ -29,7 +29,7 @@ class CaseMix:
     covariance: np.ndarray
 
     @classmethod
-    def of(cls, likelihood: Likelihood, single: FixedFit) -> "CaseMix":
+    def of(cls, likelihood: StudyLikelihood, single: FixedFit) -> "CaseMix":
         """Where everyone has the same risk, the information is proportional to the moments."""
         at, total = np.zeros(likelihood.shape), single.information.sum(axis=0)
         at[:, 0] = total[0] @ single.by_study[0] / total[0, 0]
@@ -52,11 +52,11 @@ class CaseMix:
 class WithStudyMeans:
     """The coefficients, followed by those of the study's whitened means, which move its intercept."""
 
-    likelihood: Likelihood
+    likelihood: StudyLikelihood
     means: np.ndarray
 
     @classmethod
-    def of(cls, likelihood: Likelihood, case_mix: CaseMix) -> "WithStudyMeans":
+    def of(cls, likelihood: StudyLikelihood, case_mix: CaseMix) -> "WithStudyMeans":
         return cls(likelihood, case_mix.by_study @ case_mix.whitening)
 
     @property
@@ -94,15 +94,19 @@ class WithStudyMeans:
         )
 
     def without_means(self, fit: MixedFit) -> MixedFit:
-        """In the model's own terms. What the means explain is part of the variation in baseline risk."""
+        """In the model's own terms, with the random intercept fitted again beside these effects.
+
+        A new setting's means are unknown, so what they explain is part of the variation in baseline risk.
+        """
         k, p = self.likelihood.shape
-        explained = np.zeros((p, p))
-        explained[0, 0] = np.mean((self.means @ fit.mean[p:]) ** 2)
-        return replace(
-            fit,
-            mean=fit.mean[:p],
-            covariance=fit.covariance[:p, :p] + explained / k,
-            between=fit.between[:p, :p] + explained,
-            by_study=self.own_coefficients(fit.by_study),
-            spread=fit.spread[:, :p, :p],
-        )
+        by_study = self.own_coefficients(fit.by_study)
+        effects = np.stack([np.tile(np.eye(p)[0], (k, 1)), by_study * (np.arange(p) > 0)], axis=2)
+        baselines = fit_mixed(self.likelihood.reduce(effects).reduce(np.eye(2)[:, :1], np.eye(2)[1]), 1)
+        by_study[:, 0] = baselines.by_study[:, 0]
+        covariance, between = fit.covariance[:p, :p].copy(), fit.between[:p, :p].copy()
+        # The intercept varies at least as much as its relation with the effects implies.
+        implied = between[0, 1:] @ np.linalg.pinv(between[1:, 1:], rtol=1e-8, hermitian=True) @ between[0, 1:]
+        between[0, 0] = max(baselines.between[0, 0], implied)
+        covariance[0, 0] += max(between[0, 0] - fit.between[0, 0], 0) / k
+        mean = np.append(baselines.mean, fit.mean[1:p])
+        return MixedFit(mean, covariance, between, by_study, fit.spread[:, :p, :p], fit.deviance)

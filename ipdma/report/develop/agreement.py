@@ -87,6 +87,8 @@ def answer(own: Agreement | None, same_baseline: Agreement | None) -> Answer:
         f"{points(pairs['mean_difference'])} percentage points of risk, and by "
         f"{points(same_baseline.table['mean_difference'])} once they had the same baseline risk.",
         correlation.notna().any() and f"Their predictions had a {median}.",
+        len(own.studies) < own.n_studies
+        and f"This compares {len(own.studies)} of the {numbers.count(own.n_studies)} studies.",
     )
     furthest = pairs.loc[pairs["mean_difference"].idxmax()]
     detail = (

@@ -6,7 +6,7 @@ from ipdma.analysis.case_mix import CaseMix
 from ipdma.data.roster import HIDDEN
 from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Method, Table, cite
-from ipdma.report.studies import printed_note, printed_studies
+from ipdma.report.studies import printed_note, studies_with_results
 from ipdma.report.tables import cells, sentences
 
 # Below this, the membership model fits a study's noise and its c statistic is too high.
@@ -59,7 +59,7 @@ def table(mix: CaseMix) -> Table:
     )
     caption = "Outcome, spread of predicted risk, and how well each study can be told from the others."
     return Table(
-        "case_mix", caption, mix.table, shown[printed_studies(mix.roster)], note, covers=["case_mix"]
+        "case_mix", caption, mix.table, shown[studies_with_results(mix.roster)], note, covers=["case_mix"]
     )
 
 
@@ -72,7 +72,11 @@ def answer(mix: CaseMix) -> Answer:
             "The studies are too small for their case mix to be compared without giving counts away."
         )
 
-    among = f" among the {len(rows)} studies large enough to judge" if len(rows) < len(mix.table) else ""
+    among = (
+        f" among the {len(rows)} studies that are neither tiny nor hidden"
+        if len(rows) < len(mix.table)
+        else ""
+    )
     spread = f"The standard deviation of the linear predictor {_range(rows['lp_sd'])}"
     shares = f"The share of participants with an event {_range(rows['events'] / rows['n'], numbers.percent)}"
     # Under censoring, that share mostly reflects the length of follow-up.

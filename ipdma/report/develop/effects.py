@@ -13,7 +13,7 @@ from ipdma.report.blocks import Answer, Block, Export, Figure, Method, Table, Te
 from ipdma.report.develop.wording import CONTRASTS_NOTE, VARYING_MODEL, baseline_scale, ratio_name
 from ipdma.report.forest import Panel, forest_figures
 from ipdma.report.performance import FEWEST_TO_BOUND, is_bounded, prediction_method
-from ipdma.report.studies import printed_note, printed_studies
+from ipdma.report.studies import printed_note, studies_with_results
 from ipdma.report.tables import by_study, is_better_turned, sentences, turned
 from ipdma.stats.scales import z_quantile
 from ipdma.stats.variants import GlobalFit
@@ -72,7 +72,7 @@ def _one_stage_method() -> str:
 
 def study_table(fits: StudyFits, pooled: PooledCoefficients) -> list[Table | Export]:
     digits, roster = _digits(pooled), fits.roster
-    printed = printed_studies(roster)
+    printed = studies_with_results(roster)
     firth = fits.by_firth & fits.informative & ~roster.protected & printed
     wide = by_study(
         fits.by_effect, "term", lambda row: numbers.with_se(row.estimate, row.se, digits[row.term])
@@ -258,8 +258,8 @@ def _baseline_risk(fits: StudyFits, pooled: PooledCoefficients) -> str:
         return "So few studies cannot say how far baseline risk would differ in a new one."
     factor = math.exp(min(intercept.pi_upper - intercept.estimate, 50))
     return (
-        f"In a new study, the same participant’s {'hazard' if fits.time_to_event else 'odds'} could be "
-        f"{numbers.interval(1 / factor, factor)} times that in an average one "
+        f"In a new study, a participant’s {'hazard' if fits.time_to_event else 'odds'} could be "
+        f"{numbers.interval(1 / factor, factor)} times as high as in an average one "
         f"({numbers.level_label(pooled.level)} prediction interval)."
     )
 

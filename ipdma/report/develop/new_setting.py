@@ -27,7 +27,7 @@ from ipdma.report.develop.risk_profiles import value_text
 from ipdma.report.develop.wording import CONTRASTS_NOTE, VARYING_MODEL, baseline_scale, model_name, ratio_name
 from ipdma.report.equation import coding_table, equation_name, equation_text, horizon_phrase
 from ipdma.report.performance import FEWEST_TO_BOUND
-from ipdma.report.studies import printed_note, printed_studies
+from ipdma.report.studies import printed_note, studies_with_results
 from ipdma.report.tables import by_study, is_better_turned, sentences, turned, under_subheadings
 
 
@@ -175,7 +175,7 @@ def included_settings(model: FinalModel) -> list[Block]:
         group_of = [next(g for g, members in model.groups.items() if members[at]) for at in range(len(shown))]
         shown.insert(0, model.separate_by, group_of, allow_duplicates=True)
     shown.insert(0, "Study", shown.index, allow_duplicates=True)
-    shown = shown[printed_studies(roster)].reset_index(drop=True)
+    shown = shown[studies_with_results(roster)].reset_index(drop=True)
     note = sentences(
         "Each study’s own intercept."
         if only_intercept and model.structure.per_study_intercepts
