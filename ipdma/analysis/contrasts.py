@@ -30,6 +30,8 @@ class Effect:
     weights: np.ndarray
     typical: bool = True
     """Whether the predictors that modify it are at their typical values."""
+    headline: bool = True
+    """Whether it is one of the few that are shown for each study."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,9 @@ class Effects:
     def of_terms(cls, coding: Coding) -> "Effects":
         predictors = [INTERCEPT, *(":".join(term.columns) for term in coding.terms)]
         return cls(tuple(map(Effect, coding.names, coding.labels, predictors, np.eye(len(predictors)))), True)
+
+    def headlines(self) -> "Effects":
+        return Effects(tuple(effect for effect in self.rows if effect.headline), self.are_terms)
 
     @property
     def names(self) -> list[str]:
@@ -67,7 +72,7 @@ class _Step(NamedTuple):
 
 
 def readable_effects(cohort: Cohort, coding: Coding | None = None) -> Effects:
-    """A curve is read from the median to each quartile, and an interaction at typical values."""
+    """A curve is read between its quartiles and out to each end, and an interaction at typical values."""
     coding = coding or cohort.coding
     as_terms = Effects.of_terms(coding)
     curved = {term.columns[0] for term in coding.terms if _is_curved(term)}
@@ -85,12 +90,14 @@ def readable_effects(cohort: Cohort, coding: Coding | None = None) -> Effects:
             for key, value in where.items()
         )
         key = "".join(f" | {other} = {_text(value)}" for other, value in where.items())
-        for step, label, start, end, size in steps:
+        for place, (step, label, start, end, size) in enumerate(steps):
             x = coding.matrix(
                 as_frame([patient | where | {name: value} for value in (start, end)], variables)
             )
             label += f", where {setting}" if where else ""
-            yield Effect(step + key, label, name, (x[1] - x[0]) / size, patient | where == patient)
+            is_typical = patient | where == patient
+            headline = is_typical and not (name in curved and place)
+            yield Effect(step + key, label, name, (x[1] - x[0]) / size, is_typical, headline)
 
     rows = [as_terms.rows[0]]
     for name in patient:
@@ -147,9 +154,11 @@ def _either_side(column: pd.Series) -> list[float]:
 
 
 def _curve_steps(variable: Variable, frame: pd.DataFrame) -> Iterator[_Step]:
-    median = round_values(frame[variable.name])[len(QUANTILES) // 2]
-    for value in _either_side(frame[variable.name]):
-        start, end = sorted([value, median])
+    """Between the quartiles, and then from the median out to either side, where a curve may turn."""
+    column = frame[variable.name]
+    lowest, lower, median, upper, highest = round_values(column)
+    pairs = [pair for pair in ((lower, upper), (lowest, median), (median, highest)) if pair[0] < pair[1]]
+    for start, end in dict.fromkeys(pairs or [(median, *_either_side(column))]):
         name = f"{variable.name}[{_text(end)} vs {_text(start)}]"
         yield _Step(name, f"{variable.label}: {_text(end)} vs {_text(start, variable)}", start, end, 1)
 

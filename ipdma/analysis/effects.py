@@ -26,12 +26,14 @@ from ipdma.stats.scales import t_quantile, z_quantile
 # Each study's estimates are off by about coefficients / events, which pooling does not average out. So the
 # bias, in standard errors, grows as coefficients × studies / √events. Up to here it is under a third of one.
 MOST_TWO_STAGE_BIAS = 3.0
+# Even Firth's estimate says nothing if its standard error is this many times the most precise study's.
+UNSTABLE, UNSTABLE_ERROR = "unstable", 20
 
 
 @dataclass(frozen=True, repr=False)
 class StudyFits(Result):
     table: pd.DataFrame
-    """study, term, estimate, se, status."""
+    """study, term, estimate, se, status, and whether the fit is `firth`'s."""
     by_effect: pd.DataFrame
     """The same for each of `effects`."""
     effects: Effects
@@ -218,7 +220,10 @@ def _pool_estimates(
 def _study_table(fits: Sequence[Fit], effects: Effects, roster: Roster) -> pd.DataFrame:
     estimate, se = np.hstack([fit.contrasts(effects.weights) for fit in fits])
     names = {"study": np.repeat(roster.studies, len(effects.names)), "term": effects.names * len(fits)}
-    return roster.withhold(pd.DataFrame(names | {"estimate": estimate, "se": se}))
+    table = roster.withhold(pd.DataFrame(names | {"estimate": estimate, "se": se}))
+    firth = np.repeat([fit.firth for fit in fits], len(effects.names)) & (table["status"] == SHOWN)
+    vague = table["se"] > UNSTABLE_ERROR * table.groupby("term")["se"].transform("min")
+    return table.assign(status=table["status"].mask(firth & vague, UNSTABLE), firth=firth)
 
 
 def _pooled_table(names: Sequence[str], pooled: Sequence[Pooled]) -> pd.DataFrame:

@@ -38,7 +38,7 @@ class Variance:
     estimate: float
     """By REML."""
     sampling: float
-    """A typical study's sampling variance."""
+    """A typical study's sampling variance, as Higgins and Thompson define it."""
 
     @classmethod
     def mixed(cls, imputed: Sequence["Variance"]) -> "Variance":
@@ -117,11 +117,11 @@ class Rows:
             return None
         contrast = np.eye(self.design.shape[1])[0] if contrast is None else contrast
         observed, expected, df, *_ = (part[0] for part in self._at_zero)
-        # θ acts through θ + the typical sampling variance, on whose logarithm all is nearly straight.
-        sampling = df / expected
+        # θ acts through θ + a sampling variance, on whose logarithm all is nearly straight.
+        offset = df / expected
         longest = np.log(LONGEST_TAIL ** min(2 / df, 1) * 10 * (1 + observed / expected))
         coarse = np.linspace(0, longest, COMPUTED_POINTS)
-        observed, expected, df, means, covariances = self._at(sampling * np.expm1(coarse))
+        observed, expected, df, means, covariances = self._at(offset * np.expm1(coarse))
         log_ratio = np.log(np.maximum(observed / expected, 1e-300))
 
         edges = np.linspace(0, longest, INTERPOLATED_POINTS)
@@ -130,12 +130,12 @@ class Rows:
         below = np.append(np.maximum.accumulate(below)[:-1], 1)
         middles = np.append(0, (edges[1:] + edges[:-1]) / 2)
         return Variance(
-            values=sampling * np.expm1(middles),
+            values=offset * np.expm1(middles),
             chances=np.diff(below, prepend=0),
             means=np.interp(middles, coarse, means @ contrast),
             errors=np.exp(np.interp(middles, coarse, np.log(contrast @ covariances @ contrast))),
-            estimate=sampling * np.expm1(np.interp(0, -np.minimum.accumulate(log_ratio), coarse)),
-            sampling=sampling,
+            estimate=offset * np.expm1(np.interp(0, -np.minimum.accumulate(log_ratio), coarse)),
+            sampling=max(len(self.values) - 1, 1) / self._at_zero[1][0],
         )
 
     @cached_property

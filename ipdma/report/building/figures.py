@@ -1,5 +1,6 @@
 """The LASSO's path and the fitted shapes."""
 
+import math
 from collections.abc import Sequence
 
 import matplotlib.figure
@@ -82,7 +83,12 @@ def shape_figures(shapes: Shapes | None) -> list[Block]:
     def draw(own: Sequence[pd.DataFrame]) -> matplotlib.figure.Figure:
         columns = 2 if len(own) in (1, 2, 4) else 3
         width = style.WIDTH if len(own) > 1 else 3.6
-        margins = style.Margins(top=0.12, across=0.6, down=0.55)
+        legend = (
+            0.2 + 0.14 * math.ceil(max(part["modifier_value"].nunique() for part in own) / 2)
+            if modifiers
+            else 0
+        )
+        margins = style.Margins(top=0.12 + legend, across=0.6, down=0.55 + legend)
         figure, grid = style.panel_grid(len(own), min(columns, len(own)), 1.6, margins, width)
         for axes, part in zip(grid, own, strict=True):
             _draw_shape(axes, part, dict(shapes.variables), width / columns)
@@ -117,7 +123,15 @@ def _draw_shape(axes: Axes, part: pd.DataFrame, variables: dict[str, Variable], 
             style.shortened(value if isinstance(value, str) else f"{value:g}", 16) for value, _ in lines
         ]
         axes.legend(
-            handles, labels, title=style.shortened(modifier.label), handlelength=1.2, labelspacing=0.2
+            handles,
+            labels,
+            title=style.shortened(modifier.label),
+            loc="lower center",
+            bbox_to_anchor=(0.5, 1),
+            ncols=2,
+            handlelength=1.2,
+            labelspacing=0.2,
+            columnspacing=0.8,
         )
     low = max(np.nanmin([1, *part["lower"]]), np.nanmin([1, *part["ratio"]]) / 5) / 1.05
     high = min(np.nanmax([1, *part["upper"]]), np.nanmax([1, *part["ratio"]]) * 5) * 1.05

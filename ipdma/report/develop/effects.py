@@ -74,29 +74,29 @@ def study_table(fits: StudyFits, pooled: PooledCoefficients) -> list[Table | Exp
     digits, roster = _digits(pooled), fits.roster
     printed = studies_with_results(roster)
     firth = fits.by_firth & fits.informative & ~roster.protected & printed
+    effects = fits.effects.headlines()
     wide = by_study(
         fits.by_effect, "term", lambda row: numbers.with_se(row.estimate, row.se, digits[row.term])
     )
     names = [f"{study} §" if marked else study for study, marked in zip(wide.index, firth, strict=True)]
-    summary = [
-        ["Pooled", *_estimates(pooled.by_effect, digits)],
-        ["τ", *_taus(pooled.by_effect, digits)],
-        ["I²", *_i2s(pooled.by_effect)],
-    ]
-    rows = np.column_stack([names, wide])[printed].tolist()
-    shown = pd.DataFrame(rows + summary, columns=["Study", *fits.effects.labels])
+    table = pooled.by_effect[pooled.by_effect["term"].isin(effects.names)]
+    summary = [["Pooled", *_estimates(table, digits)], ["τ", *_taus(table, digits)], ["I²", *_i2s(table)]]
+    rows = np.column_stack([names, wide[effects.names]])[printed].tolist()
+    shown = pd.DataFrame(rows + summary, columns=["Study", *effects.labels])
     note = sentences(
         f"Log {ratio_name(fits.time_to_event)}s with standard errors. The intercept is the "
         f"{baseline_scale(fits.time_to_event)} for the average participant. {HETEROGENEITY_NOTE}",
         firth.any() and "§ Firth’s estimate, because of complete or near separation.",
-        not fits.effects.are_terms and CONTRASTS_NOTE,
+        not effects.are_terms
+        and "A curve is read between its quartiles, and an interaction at typical values. The terms’ own "
+        "coefficients are in this table’s CSV file.",
         printed_note(fits.table, roster, "study_coefficients"),
     )
     caption = "Coefficients of the model fitted in each study, and their pooled values."
-    table = Table("study_coefficients", caption, fits.table, shown, note, len(summary))
+    block = Table("study_coefficients", caption, fits.table, shown, note, len(summary))
     if is_better_turned(shown):
-        table = Table("study_coefficients", caption, fits.table, turned(shown, "Term"), note)
-    return [table] if fits.effects.are_terms else [table, Export("study_effects", fits.by_effect)]
+        block = Table("study_coefficients", caption, fits.table, turned(shown, "Term"), note)
+    return [block] if effects.are_terms else [block, Export("study_effects", fits.by_effect)]
 
 
 def introduction(fits: StudyFits) -> Text:
@@ -174,10 +174,12 @@ def pooled_table(
 def forest_plots(fits: StudyFits, pooled: PooledCoefficients) -> list[Figure]:
     panels: list[Panel] = []
     z = z_quantile(pooled.level)
-    for name, label, summary in zip(fits.effects.names, fits.effects.labels, pooled.pooled, strict=True):
-        estimate, se = fits.by_effect.loc[fits.by_effect["term"] == name, ["estimate", "se"]].to_numpy().T
-        reference = 0 if panels else None
-        panels.append(Panel(label, estimate, estimate - z * se, estimate + z * se, {ALL: summary}, reference))
+    for effect, summary in zip(fits.effects.rows, pooled.pooled, strict=True):
+        if effect.headline:
+            rows = fits.by_effect[fits.by_effect["term"] == effect.name]
+            estimate, se = rows[["estimate", "se"]].to_numpy().T
+            limits, reference = (estimate - z * se, estimate + z * se), 0 if panels else None
+            panels.append(Panel(effect.label, estimate, *limits, {ALL: summary}, reference))
     caption = (
         f"Intercept and log {ratio_name(fits.time_to_event)}s in each study. "
         f"Lines are {numbers.level_label(pooled.level)} confidence intervals."

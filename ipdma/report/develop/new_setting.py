@@ -180,7 +180,7 @@ def included_settings(model: FinalModel) -> list[Block]:
         "Each study’s own intercept."
         if only_intercept and model.structure.per_study_intercepts
         else "Empirical Bayes estimates, which are drawn towards the average most for small studies.",
-        only_intercept and f"The effects are those of {ref('tbl', 'model_coefficients')}.",
+        only_intercept and "Each replaces the first number of the equation.",
         printed_note(data, roster, "setting_coefficients"),
     )
     caption = f"{'Intercepts' if only_intercept else 'Coefficients'} for the settings that were included."
