@@ -34,6 +34,10 @@ def _say(message: object) -> None:
     print(message, file=sys.stderr)
 
 
+def _names(lists: list[str]) -> list[str]:
+    return [name.strip() for names in lists if names for name in names.split(",")]
+
+
 def _print_version(wanted: bool) -> None:
     if wanted:
         print(f"ipdma {ipdma.__version__}")
@@ -106,8 +110,7 @@ def init(
     """Draft a commented params file from the data."""
     from ipdma.run.draft import draft_project
 
-    names = [name.strip() for name in columns.split(",")] if columns else []
-    options = {"event": event or (), "time": time, "horizon": horizon, "columns": names}
+    options = {"event": event or (), "time": time, "horizon": horizon, "columns": _names([columns])}
     print(*draft_project(output, data, workflow, study, outcome, **options), sep="\n")
     _say(f"Read and edit the draft. Then: ipdma check {output}")
 
@@ -172,8 +175,16 @@ def predict(
     confidence: Annotated[
         float | None, Option(metavar="LEVEL", help="The level of the intervals. By default the model's.")
     ] = None,
+    raw: Annotated[
+        list[str] | None,
+        Option(metavar="NAMES", help="If asked: the columns that the model has yet to derive, or all."),
+    ] = None,
+    derived: Annotated[
+        list[str] | None,
+        Option(metavar="NAMES", help="If asked: the columns that are already derived, or all."),
+    ] = None,
 ) -> None:
-    """Give new patients' risks, each with its interval for a new setting."""
+    """Give new patients' risks from their raw values, each with its interval for a new setting."""
     if confidence is not None and not 0.5 <= confidence < 1:
         raise ParamsError(
             f"--confidence takes a level from 0.5 to below 1, such as 0.95, not {confidence:g}."
@@ -186,7 +197,9 @@ def predict(
     from ipdma.report.spreadsheet import write_csv
     from ipdma.run.workspace import replacing
 
-    risks = predict_risks(model, data, group, confidence)
+    risks = predict_risks(
+        model, data, group, confidence, raw=_names(raw or []), derived=_names(derived or [])
+    )
     if output is None:
         write_csv(risks, sys.stdout)
         return

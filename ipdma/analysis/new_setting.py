@@ -12,6 +12,7 @@ from ipdma.analysis.global_model import VariantComparison
 from ipdma.analysis.result import Result
 from ipdma.analysis.varying import fit_varying
 from ipdma.data.cohort import ALL, Cohort
+from ipdma.data.example import raw_example
 from ipdma.data.model_file import SavedModel
 from ipdma.data.variable import Variable
 
@@ -33,6 +34,8 @@ class WorkedExample(Result):
     patient: Patient
     centred: np.ndarray
     """The patient's row of the design: 1, then each term less its centre."""
+    raw: dict[str, str]
+    """The values that `patient` was derived from, if the model converts any."""
 
 
 def risk_profiles(cohort: Cohort, comparison: VariantComparison, model: FinalModel) -> RiskProfiles:
@@ -44,9 +47,7 @@ def risk_profiles(cohort: Cohort, comparison: VariantComparison, model: FinalMod
         values = variable.levels or dict.fromkeys(round_values(frame[variable.name]))
         changes += [(variable.name, value) for value in values]
     x = cohort.coding.matrix(as_frame([patient | {name: value} for name, value in changes], variables))
-    labels = pd.DataFrame(
-        [(name, _as_text(value)) for name, value in changes], columns=["predictor", "value"]
-    )
+    labels = pd.DataFrame([(name, as_text(value)) for name, value in changes], columns=["predictor", "value"])
     parts = []
     varying, level = model.varying.get(ALL) or fit_varying(cohort, cohort.coding), model.level
     used = comparison.used if model.separate_by else model.fits[ALL]
@@ -59,6 +60,9 @@ def risk_profiles(cohort: Cohort, comparison: VariantComparison, model: FinalMod
 
 
 def worked_example(model: SavedModel, patient: Patient) -> WorkedExample:
+    """For `patient` or, where the model derives a predictor, for typical values of its raw inputs."""
+    raw, derived = raw_example(model, patient)
+    patient = patient | derived
     frame = as_frame([patient], model.predictors)
     centred = model.coding.matrix(frame)[0]
     rows = [
@@ -70,8 +74,8 @@ def worked_example(model: SavedModel, patient: Patient) -> WorkedExample:
         }
         for equation in model.equations
     ]
-    return WorkedExample(pd.DataFrame(rows), patient, centred)
+    return WorkedExample(pd.DataFrame(rows), patient, centred, raw)
 
 
-def _as_text(value: float | str) -> str:
+def as_text(value: float | str) -> str:
     return value if isinstance(value, str) else f"{value:.10g}"

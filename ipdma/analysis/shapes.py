@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from ipdma.analysis.building.terms import safe_quantiles
 from ipdma.analysis.contrasts import as_frame, interacting_pairs, typical_patient
 from ipdma.analysis.effects import PooledCoefficients, StudyFits
 from ipdma.analysis.result import Result
 from ipdma.data.coding import Power, Spline
 from ipdma.data.cohort import Cohort
+from ipdma.data.extremes import safe_quantiles
 from ipdma.data.roster import NOT_ESTIMABLE, SHOWN
 from ipdma.data.variable import Variable
 

@@ -85,6 +85,11 @@ class Cells:
         numbers = [number for number in map(as_number, keys) if not math.isnan(number)]
         return np.isin(self.numbers, numbers) | self.where_word(lambda word: fold(word) in keys)
 
+    def equals(self, other: "Cells") -> np.ndarray:
+        """The rows in which both hold the same number or word."""
+        ours, theirs = (np.array([*map(fold, side.words), ""])[side.word_codes] for side in (self, other))
+        return (self.numbers == other.numbers) | (self.is_word & (ours == theirs))
+
     def yes_and_no(self) -> tuple[np.ndarray, np.ndarray]:
         return self.matches(YES), self.matches(NO)
 
@@ -155,6 +160,12 @@ def stack(name: str, parts: Sequence[Cells]) -> Cells:
         {key: label for part in parts for key, label in part.labels.items()},
         tuple(level for part in parts for level in part.order),
     )
+
+
+def chosen(name: str, options: Sequence[Cells], choice: np.ndarray) -> Cells:
+    """In each row, the cell of the option at that row's position in `choice`."""
+    cells = stack(name, options).take(choice * len(choice) + np.arange(len(choice)))
+    return replace(cells, place=options[0].place)
 
 
 def merge_spellings(codes: np.ndarray, texts: Sequence[str]) -> pd.Categorical:

@@ -1,14 +1,14 @@
 """How variables become a model's terms. `model.json` stores these records as they are."""
 
-from collections.abc import Iterable, Sequence
-from typing import Annotated, Literal
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pandas as pd
 from pydantic import Field
 
 from ipdma.data.variable import Variable
-from ipdma.params.expression import ExpressionText, parse
+from ipdma.params.expression import ExpressionText, parse, with_names
 from ipdma.params.section import Section
 from ipdma.stats.splines import spline_term
 
@@ -143,9 +143,42 @@ class Coding(Section):
         return list(dict.fromkeys(column for term in self.terms for column in term.columns))
 
     @property
-    def has_formulas(self) -> bool:
-        """Whether some factor is a published model's expression, or a band of its score."""
-        return any(isinstance(factor, Formula | Threshold) for term in self.terms for factor in term.factors)
+    def factors(self) -> list[Factor]:
+        """Those of every term, with a point score's parts in place of its threshold."""
+        factors = [factor for term in self.terms for factor in term.factors]
+        return [part for one in factors for part in (one.parts if isinstance(one, Threshold) else (one,))]
+
+    def with_factors(self, change: Callable[[Any], Factor]) -> "Coding":
+        """With each of `factors` replaced."""
+
+        def changed(factor: Factor) -> Factor:
+            if isinstance(factor, Threshold):
+                return factor.model_copy(update={"parts": tuple(map(change, factor.parts))})
+            return change(factor)
+
+        terms = (
+            term.model_copy(update={"factors": tuple(map(changed, term.factors))}) for term in self.terms
+        )
+        return Coding(terms=tuple(terms))
+
+    def renamed(self, names: Mapping[str, str]) -> "Coding":
+        """With other names for some of its columns."""
+
+        def reading(factor: Linear | Power | Spline | Score | Formula) -> Factor:
+            if isinstance(factor, Formula):
+                return Formula(text=with_names(factor.text, names))
+            return factor.model_copy(update={"column": names.get(factor.column, factor.column)})
+
+        return self.with_factors(reading)
+
+    def without_levels(self, column: str, levels: Collection[str]) -> "Coding":
+        def shortened(factor: Factor) -> Factor:
+            if not isinstance(factor, Score) or factor.column != column:
+                return factor
+            scores = {level: score for level, score in factor.scores.items() if level not in levels}
+            return Score(column=column, scores=scores)
+
+        return self.with_factors(shortened)
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         """Rows by `names`: a column of ones, then the centred terms."""

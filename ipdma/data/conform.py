@@ -1,35 +1,45 @@
 """Make columns match variables that are already settled, such as those of a fitted model."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from ipdma.data.cells import NO, YES, Cells, code_key, is_missing_word
-from ipdma.data.problems import Problems
-from ipdma.data.table import Table
+from ipdma.data.spelling import as_number, number_text
 from ipdma.data.variable import Variable
 from ipdma.params.text import some
 
 
-def conform(table: Table, variables: Sequence[Variable]) -> pd.DataFrame:
-    """The table's columns as these variables, with gaps left as gaps. All problems are raised at once."""
-    problems, columns = Problems(), {}
-    for variable in variables:
-        with problems.noted():
-            cells = table.cells(variable.name)
-            cells = cells.without(missing_words(cells, variable.levels))
-            if variable.kind == "continuous":
-                columns[variable.name] = cells.only_numbers("Correct it, or empty the cell if it is missing.")
-                check_range(cells, variable.range, "Correct it, or check its unit.")
-            else:
-                levels = variable.levels
-                columns[variable.name] = as_levels(_yes_and_no_as(levels, cells), levels, "Correct it.")
-    problems.raise_any()
-    return pd.DataFrame(columns, index=pd.RangeIndex(len(table)))
+def conform(
+    cells: Cells, variable: Variable, advice: str = "Correct it."
+) -> tuple[np.ndarray | pd.Categorical, np.ndarray]:
+    """The cells as this variable, with gaps left as gaps, and the rows that were taken as its `other`."""
+    unnamed = np.zeros(len(cells.numbers), bool)
+    if variable.kind == "continuous":
+        numbers = cells.only_numbers("Correct it, or empty the cell if it is missing.")
+        check_range(cells, variable.range, "Correct it, or check its unit.")
+        return numbers, unnamed
+    # Levels have 15 digits, and a derived number may have more.
+    codes, distinct = pd.factorize(cells.numbers)
+    cells = replace(cells, numbers=np.array([*map(number_text, distinct), "nan"], float)[codes])
+    cells = spelt_as(variable.levels, cells)
+    others = ~cells.matches(variable.levels) & ~cells.empty
+    if variable.other and could_be_rare(cells, others, [*set(variable.levels) - {variable.other}]):
+        cells, unnamed = replace(cells.recoded([(others, variable.other)]), labels=cells.labels), others
+    return as_levels(cells, variable.levels, advice), unnamed
 
 
-def _yes_and_no_as(levels: Sequence[str], cells: Cells) -> Cells:
+def could_be_rare(cells: Cells, rows: np.ndarray, known: Sequence[str]) -> bool:
+    """Whether these rows may hold rare categories, and not numbers for words or words for numbers."""
+    if (~rows & ~cells.empty).any():
+        return True
+    kinds = set(np.isnan([as_number(value) for value in known]))
+    return set(cells.is_word[rows]) <= kinds or set(cells.spelt_out().is_word[rows]) <= kinds
+
+
+def spelt_as(levels: Sequence[str], cells: Cells) -> Cells:
     """Where the levels are a no and a yes, any word for those will do. A number may be a code."""
     no, yes = ([level for level in levels if code_key(level) in words] for words in (NO, YES))
     if len(levels) != 2 or not (no and yes) or not cells.is_word.any():

@@ -2,19 +2,17 @@
 
 import ast
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from ipdma.data.cells import Cells, stack
+from ipdma.data.cells import Cells, chosen
 from ipdma.data.read import read_table
-from ipdma.data.spelling import as_number, number_text
+from ipdma.data.spelling import as_number
 from ipdma.errors import ParamsError
-from ipdma.params.expression import parse
-from ipdma.params.text import fold
+from ipdma.params.expression import constant_text, parse
 
 _NUMERIC: dict[object, Callable[..., np.ndarray]] = {
     ast.Add: np.add,
@@ -71,9 +69,9 @@ class _Evaluation:
         match node:
             case ast.Name(id=name):
                 return self.inputs[int(name[1:])]
-            case ast.Constant(value=constant):
+            case ast.Constant():
                 everywhere = np.ones(self.size, bool)
-                return self._result(np.zeros(self.size)).recoded([(everywhere, _code(constant))])
+                return self._result(np.zeros(self.size)).recoded([(everywhere, constant_text(node))])
             case ast.UnaryOp(op=ast.Not(), operand=operand):
                 return self._result(1 - self.truth(operand))
             case ast.UnaryOp(op=sign, operand=operand):
@@ -121,15 +119,11 @@ class _Evaluation:
             left, right = right, left
         cells = self.value(left)
         if isinstance(right, ast.Constant):
-            code = _code(right.value)
+            code = constant_text(right)
             self._check_comparable(cells, code)
             return np.where(cells.empty, np.nan, cells.matches([code]))
         other = self.value(right)
-        words, other_words = (
-            np.array([*map(fold, side.words), ""])[side.word_codes] for side in (cells, other)
-        )
-        equal = (cells.numbers == other.numbers) | (cells.is_word & (words == other_words))
-        return np.where(cells.empty | other.empty, np.nan, equal)
+        return np.where(cells.empty | other.empty, np.nan, cells.equals(other))
 
     def _check_comparable(self, cells: Cells, code: str) -> None:
         """A word never equals a number, so comparing them would be false without anyone noticing."""
@@ -147,17 +141,9 @@ class _Evaluation:
             return self._result(self.value(arguments[0]).empty.astype(float))
         if function == "if_else":
             condition, options = self.truth(arguments[0]), [*map(self.value, arguments[1:])]
-            return self._chosen(options, (condition == 0).astype(int)).without(np.isnan(condition))
+            return chosen(self.text, options, (condition == 0).astype(int)).without(np.isnan(condition))
         options = [*map(self.value, arguments)]
-        return self._chosen(options, np.argmin([option.empty for option in options], axis=0))
-
-    def _chosen(self, options: list[Cells], choice: np.ndarray) -> Cells:
-        chosen = stack(self.text, options).take(choice * self.size + np.arange(self.size))
-        return replace(chosen, place=self.inputs[0].place)
-
-
-def _code(constant: object) -> str:
-    return number_text(constant) if isinstance(constant, float) else str(constant)
+        return chosen(self.text, options, np.argmin([option.empty for option in options], axis=0))
 
 
 def _joined(conditions: list[np.ndarray], *, settled_by: bool) -> np.ndarray:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from ipdma.data.derivation import Derivations
 from ipdma.params.data import Search
 
 # Whole studies are excluded by name, then participants as ineligible, then from the analysis for their gaps.
@@ -56,6 +57,8 @@ class History:
     queries: tuple[Query, ...] = ()
     competing: tuple[str, ...] = ()
     """The outcome's values that mean a competing event and were censored."""
+    derivations: Derivations = field(default_factory=Derivations)
+    """The harmonising that a model of these columns carries."""
 
     def queries_of(self, study: str) -> list[Query]:
         return [query for query in self.queries if query.study == study]

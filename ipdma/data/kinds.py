@@ -26,6 +26,8 @@ class Settled:
     variable: Variable
     values: np.ndarray | pd.Categorical
     actions: tuple[str, ...] = ()
+    unnamed: tuple[str, ...] = ()
+    """The categories that were merged or left out, whose names are not to be published."""
 
 
 def settle(
@@ -52,36 +54,42 @@ def settle(
         reference = _reference(cells, given.reference, levels)
         values = values.reorder_categories(sorted(levels, key=lambda level: level != reference))
     actions: list[str] = []
+    other = None
     if analysed is not None and len(levels) > 2:
-        values, actions = _without_rare_categories(values, analysed, fewest)
+        values, other, actions = _without_rare_categories(values, analysed, fewest)
+    unnamed = tuple(level for level in levels if level not in values.categories)
     levels, spellings = list(values.categories), Counter(map(fold, set(cells.words_used())))
     if merged := [level for level in levels if spellings[fold(level)] > 1]:
         actions.append(f"Spellings that differ only in case or spacing merged into {some(merged)}")
     scores = _binary_scores(cells, given, levels) if len(levels) == 2 else ()
     kind: Literal["binary", "categorical"] = "binary" if scores else "categorical"
-    variable = Variable(name=name, label=label, kind=kind, levels=tuple(levels), scores=scores)
-    return Settled(variable, values, tuple(actions))
+    variable = Variable(name=name, label=label, kind=kind, levels=tuple(levels), scores=scores, other=other)
+    return Settled(variable, values, tuple(actions), unnamed)
 
 
 def _without_rare_categories(
     values: pd.Categorical, analysed: np.ndarray, fewest: int
-) -> tuple[pd.Categorical, list[str]]:
+) -> tuple[pd.Categorical, str | None, list[str]]:
     """A rare category's name would point at a few people, and its term's centre would give their number."""
     counts = values[analysed].value_counts()
     unseen, rare = counts.index[counts == 0], counts.index[(counts > 0) & (counts < fewest)]
     actions = ["Categories that no analysed participant has were left out"] if len(unseen) else []
     values = values.remove_categories(unseen)
     if rare.empty:
-        return values, actions
+        return values, None, actions
     other = next((level for level in counts.index if fold(level) == fold(OTHER)), OTHER)
     enough_together = counts[counts.index.isin([*rare, other])].sum() >= fewest
     target = other if enough_together else counts.idxmax()
     kept = list(dict.fromkeys([*values.categories.drop(rare), target]))
     if len(kept) < 2:
-        return values, actions
+        return values, None, actions
     merged = values.set_categories(kept)
     merged[values.isin(rare)] = target
-    return merged, [*actions, f'Categories of under {fewest} participants were merged into "{target}"']
+    return (
+        merged,
+        target,
+        [*actions, f'Categories of under {fewest} participants were merged into "{target}"'],
+    )
 
 
 def _listed_categories(cells: Cells, given: VariableParams) -> pd.Categorical:

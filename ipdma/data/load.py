@@ -1,6 +1,7 @@
 """From the settings to a cohort."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,11 @@ from ipdma.data.cells import Cells
 from ipdma.data.cohort import Cohort, Endpoint
 from ipdma.data.conform import check_range
 from ipdma.data.events import event_indicator, follow_up
+from ipdma.data.file_columns import FileColumns
 from ipdma.data.flow import Flow, exclude_incomplete, exclude_ineligible, participant_ids, repeats
 from ipdma.data.harmonise import Harmoniser, declared
 from ipdma.data.history import Exclusion, History, Step
-from ipdma.data.kinds import settle
+from ipdma.data.kinds import Settled, settle
 from ipdma.data.problems import Problems
 from ipdma.data.queries import Finding, Inspector
 from ipdma.data.sources import Data, open_sources
@@ -47,7 +49,10 @@ class Loading:
         self._frame: dict[str, np.ndarray | pd.Categorical] = {}
         self._variables: dict[str, Variable] = {}
         self._outcome_names = [name for name in (self.outcome.column, self.outcome.time) if name]
-        wanted = dict.fromkeys([*settings.predictors, *settings.extra_columns()])
+        in_order = [*self._outcome_names, *settings.predictors, *settings.extra_columns()]
+        wanted = Counter([*settings.predictors, *settings.extra_columns()]) - Counter(
+            settings.file_predictors()
+        )
         self._variable_names = [name for name in wanted if name not in self._outcome_names]
 
         self._sources = open_sources(settings, data)
@@ -55,7 +60,14 @@ class Loading:
         self._select_eligible()
         self._inspector = Inspector(self._study)
         self._gather_facts()
-        self._columns = self._eligible_columns([*self._outcome_names, *self._variable_names])
+        columns = self._eligible_columns([*self._outcome_names, *self._variable_names])
+        used = [name for name in (*columns, *self._facts_in_rows) if name not in self._outcome_names]
+        self._files = FileColumns(settings, self._harmoniser, self._rows, used, self.problems)
+        self.problems += self._harmoniser.never_found().values()
+        self.decisions += self._files.steps
+        self._derivations = self._files.derivations
+        columns = self._files.cells | columns
+        self._columns = {name: columns[name] for name in (*in_order, *columns) if name in columns}
         self._labels = {name: self._label(name) for name in self._columns}
         self._check_names()
         self._analysis = Flow(self._study.codes, list(self._study.categories), "analysis")
@@ -80,6 +92,7 @@ class Loading:
             exclusions=(*by_name, *self._eligibility.exclusions, *self._analysis.exclusions),
             queries=tuple(finding.query for finding in self.findings),
             competing=outcome.competing,
+            derivations=self._derivations,
         )
         label = self._labels[outcome.column]
         cohort = Cohort(
@@ -130,11 +143,14 @@ class Loading:
         with self.problems.noted():
             self._facts = facts.declared_facts(self.settings, self._sources.own, list(self._sources.supplied))
         in_rows = [name for name in facts.wanted_facts(self.settings) if name not in self._facts]
-        for name, cells in self._eligible_columns(in_rows).items():
+        self._facts_in_rows = self._eligible_columns(in_rows)
+        for name, cells in self._facts_in_rows.items():
             with self.problems.noted():
                 self._facts[name] = facts.constant_within(cells, self._study)
 
     def _label(self, name: str) -> str:
+        if name in self._files.settled:
+            return self._files.settled[name].variable.label
         label = self.outcome.label if name == self.outcome.column else None
         return tidy(label or declared(self.settings, name).label or self._harmoniser.file_label(name) or name)
 
@@ -152,7 +168,7 @@ class Loading:
             self.problems.append(
                 f"Several predictors have the label {some(shared)}. Give each its own `label`."
             )
-        requested = self._harmoniser.requested()
+        requested = {*self._harmoniser.requested(), *settings.file_predictors(), *self._derivations.columns}
         used = {*requested, *settings.predictors, *settings.variables}
         for name, given in settings.variables.items():
             is_known = (
@@ -183,9 +199,7 @@ class Loading:
             self._frame[name] = follow_up(cells)
             self.findings += inspector.measurements(cells, has_range=bool(given.range), is_time=True)
         else:
-            # A published model gives each of its categories a coefficient, so they stay apart.
-            analysed = None if name in self._published_columns() else self._analysis.kept
-            settled = settle(cells, given, self._labels[name], analysed, self.settings.min_cell_count)
+            settled = self._files.settled.get(name) or self._settled(name, cells)
             self._frame[name], self._variables[name] = settled.values, settled.variable
             actions = settled.actions
             if isinstance(settled.values, pd.Categorical):
@@ -193,6 +207,18 @@ class Loading:
             else:
                 self.findings += inspector.measurements(cells, has_range=bool(given.range))
         self.decisions += [Step(name, action, ()) for action in actions]
+
+    def _settled(self, name: str, cells: Cells) -> Settled:
+        # A published model gives each of its categories a coefficient, so they stay apart.
+        analysed = None if name in self._published_columns() else self._analysis.kept
+        given, fewest = declared(self.settings, name), self.settings.min_cell_count
+        settled = settle(cells, given, self._labels[name], analysed, fewest)
+        if settled.unnamed:
+            self._derivations.leave_unnamed(settled.variable, settled.unnamed)
+        if in_file := self._files.shared.get(name):
+            known = {"other": in_file.other, "usual_range": in_file.usual_range}
+            return replace(settled, variable=settled.variable.model_copy(update=known))
+        return settled
 
     def _published_columns(self) -> set[str]:
         declared_columns = self.settings.declared_columns()

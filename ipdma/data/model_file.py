@@ -10,17 +10,19 @@ from pydantic import Field, ValidationError, model_validator
 
 from ipdma.data.coding import Coding, Term
 from ipdma.data.cohort import Cohort
+from ipdma.data.derivation import Derivations
 from ipdma.data.equation import Equation
+from ipdma.data.saved_predictors import with_published_levels, with_usual_range
 from ipdma.data.variable import Variable
 from ipdma.errors import DataError
 from ipdma.params.section import Section
 from ipdma.stats.scales import LINKS
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class SavedModel(Section):
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     outcome: str
     link: Literal["logit", "cloglog"]
     """With `cloglog`, the intercept is ln H0(horizon) and the risk is 1 − exp(−exp(linear predictor))."""
@@ -32,6 +34,8 @@ class SavedModel(Section):
     """The study-level column whose value picks the equation."""
     studies: tuple[str, ...] = ()
     """Those that the model was developed on."""
+    derivations: Derivations = Derivations()
+    """From raw values to the predictors. Version 1 has none, and takes the predictors as they are."""
     predictors: tuple[Variable, ...]
     terms: tuple[Term, ...]
     equations: tuple[Equation, ...] = Field(min_length=1)
@@ -46,6 +50,8 @@ class SavedModel(Section):
                 raise ValueError("an equation needs an entry for the intercept and for each term")
         if not set(self.coding.columns) <= {variable.name for variable in self.predictors}:
             raise ValueError("a term uses a column that is not among the predictors")
+        if any(variable.other not in (None, *variable.levels) for variable in self.predictors):
+            raise ValueError("a predictor's `other` must be one of its levels")
         return self
 
     @property
@@ -83,7 +89,7 @@ class SavedModel(Section):
         return risks.set_axis(frame.index)
 
     def to_json(self) -> str:
-        return self.model_dump_json(indent=1)
+        return self.model_dump_json(indent=1, exclude_unset=self.format_version == 1)
 
 
 def model_of(
@@ -94,8 +100,25 @@ def model_of(
     level: float,
     group_by: str | None = None,
 ) -> SavedModel:
-    """For the cohort's outcome and variables."""
-    endpoint = cohort.endpoint
+    """For the cohort's outcome and variables, with all that leads to them from raw values."""
+    endpoint, derivations = cohort.endpoint, cohort.history.derivations
+    grouping = [group_by] if group_by and group_by in derivations.columns else []
+    derivations = derivations.of([*coding.columns, *grouping])
+    predictors, freed = [], derivations.names_set_free(coding.columns)
+    for name in coding.columns:
+        variable, values = cohort.variables[name], cohort.frame.loc[cohort.analysed, name]
+        if variable.levels:
+            variable, unnamed = with_published_levels(variable, values, coding, cohort.min_cell_count)
+            if unnamed:
+                coding = coding.without_levels(name, unnamed)
+                derivations.leave_unnamed(variable, unnamed)
+        else:
+            variable = with_usual_range(variable, values, cohort.min_cell_count)
+        if name in freed:
+            variable = variable.model_copy(
+                update={"name": freed[name], "label": derivations[name].label or freed[name]}
+            )
+        predictors.append(variable)
     return SavedModel(
         outcome=endpoint.label,
         link="cloglog" if endpoint.time else "logit",
@@ -104,8 +127,9 @@ def model_of(
         confidence=level,
         group_by=group_by,
         studies=tuple(dict.fromkeys(studies)),
-        predictors=tuple(cohort.variables[name] for name in coding.columns),
-        terms=coding.terms,
+        derivations=derivations.renamed(freed),
+        predictors=tuple(predictors),
+        terms=coding.renamed(freed).terms,
         equations=tuple(equations),
     )
 

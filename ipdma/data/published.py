@@ -1,7 +1,8 @@
 """Every form of published model becomes the same thing: terms and their coefficients."""
 
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from ipdma.data.cells import NO, YES, code_key
 from ipdma.data.coding import Coding, Factor, Formula, Linear, Score, Term, Threshold
 from ipdma.data.cohort import Cohort
 from ipdma.data.equation import Equation
+from ipdma.data.file_columns import own_column
 from ipdma.data.model_file import load_model
 from ipdma.data.spelling import as_number
 from ipdma.data.variable import Variable
@@ -17,10 +19,11 @@ from ipdma.errors import DataError, ParamsError
 from ipdma.params.data import VariableParams
 from ipdma.params.text import some, suggestion
 from ipdma.params.validate import PublishedModel, columns_of
-from ipdma.stats.scales import CLOGLOG, LOGIT
+from ipdma.stats.scales import CLOGLOG, LOGIT, Scale
 
-# Risks of 0 and 1 have no linear predictor, so they are taken this far from the bound.
-RISK_MARGIN = 1e-4
+# What a risk that was rounded to 0% is on average, roughly.
+WIDEST_MARGIN = 0.002
+MOST_ADDED_EVENTS = 0.05
 Declared = Mapping[str, VariableParams]
 
 
@@ -34,6 +37,12 @@ class Model:
     developed_in: tuple[str, ...] = ()
     equation: Equation | None = field(default=None, repr=False)
     """Of a model file."""
+    predictors: tuple[Variable, ...] = field(default=(), repr=False)
+    """As a model file describes them, under the cohort's names."""
+    stand_ins: Mapping[int, float] = field(default_factory=dict, repr=False)
+    """What risks of exactly 0 and 1 were taken as, if the model gives any."""
+    score: "Model | None" = field(default=None, repr=False)
+    """Of a score with a risk table: its points alone, which rank more finely than its bands."""
 
     @property
     def gives_risks(self) -> bool:
@@ -60,13 +69,16 @@ def published_models(
 def _published_model(name: str, given: PublishedModel, cohort: Cohort, declared: Declared) -> Model:
     link = CLOGLOG if cohort.endpoint.time else LOGIT
     studies: tuple[str, ...] = ()
+    predictors: tuple[Variable, ...] = ()
+    stand_ins: dict[int, float] = {}
     equation, intercept = None, 0.0
     try:
         if given.file:
-            terms, equation, studies = _from_file(given, cohort)
+            terms, equation, studies, predictors = _from_file(name, given, cohort)
             intercept, *weights = equation.coefficients
         elif given.risk:
-            terms, weights = [_risk_term(given.risk, cohort, declared)], [1.0]
+            stand_ins = _stand_ins(_given_risks(given.risk, cohort, declared))
+            terms, weights = [_risk_term(given.risk, cohort, stand_ins)], [1.0]
         else:
             terms, weights = _weighted_terms(given.coefficients or given.points, cohort, declared)
         developed_in = (
@@ -80,14 +92,22 @@ def _published_model(name: str, given: PublishedModel, cohort: Cohort, declared:
         survival = given.baseline_survival
         survival = survival[cohort.endpoint.horizon or 0] if isinstance(survival, dict) else survival
         intercept = (link.link(1 - survival) if survival else given.intercept or 0) - given.centre
-    if given.risks:
-        lowest, risks = zip(*sorted(given.risks.items()), strict=True)
-        terms = [_band(terms, weights, name, at_least) for at_least in lowest[1:]]
-        bounded = [{0: RISK_MARGIN, 1: 1 - RISK_MARGIN}.get(risk, risk) for risk in risks]
-        intercept, *weights = np.diff(link.link(np.array(bounded)), prepend=0)
-    return Model(
-        name, Coding(terms=tuple(terms)), np.array([intercept, *weights]), given, developed_in, equation
+    coding, coefficients = Coding(terms=tuple(terms)), np.array([intercept, *weights])
+    model = Model(name, coding, coefficients, given, developed_in, equation, predictors, stand_ins)
+    return _with_risk_table(model, cohort, link) if given.risks else model
+
+
+def _with_risk_table(points: Model, cohort: Cohort, link: Scale) -> Model:
+    name, given = points.name, points.given
+    lowest, risks = zip(*sorted(given.risks.items()), strict=True)
+    bands = Coding(
+        terms=tuple(_band(points.coding.terms, points.coefficients[1:], name, total) for total in lowest[1:])
     )
+    band = bands.matrix(cohort.frame)[:, 1:].sum(axis=1)
+    stand_ins = _stand_ins(np.append(risks, np.take(risks, band[~np.isnan(band)].astype(int))))
+    coefficients = np.diff(link.link(np.array([stand_ins.get(risk, risk) for risk in risks])), prepend=0)
+    score = replace(points, name=f"{name} (points)", given=given.model_copy(update={"risks": {}}))
+    return replace(points, coding=bands, coefficients=coefficients, stand_ins=stand_ins, score=score)
 
 
 def plain_term(text: str, cohort: Cohort, declared: Declared) -> Term:
@@ -162,21 +182,46 @@ def _indicator(variable: Variable, level: str) -> Term:
     return Term(name=f"{name}[{level}]", label=f"{variable.label}: {level}", factors=(factor,))
 
 
-def _band(terms: Sequence[Term], points: Sequence[float], model: str, at_least: float) -> Term:
-    threshold = Threshold(parts=[term.factors[0] for term in terms], points=points, at_least=at_least)  # type: ignore[arg-type]
+def _band(terms: Sequence[Term], points: np.ndarray, model: str, at_least: float) -> Term:
+    parts = [term.factors[0] for term in terms]
+    threshold = Threshold.model_validate({"parts": parts, "points": points.tolist(), "at_least": at_least})
     return Term(name=f"{model} >= {at_least:g}", label=f"{model} ≥ {at_least:g}", factors=(threshold,))
 
 
-def _risk_term(text: str, cohort: Cohort, declared: Declared) -> Term:
+def _given_risks(text: str, cohort: Cohort, declared: Declared) -> np.ndarray:
     risks = plain_term(text, cohort, declared).uncentred(cohort.frame)
     if ((risks < 0) | (risks > 1)).any():
         raise DataError(
             f"`{text}` holds values outside 0 to 1, which are no risks. For percentages, write "
             f'`risk: "{text} / 100"`; declare any code for a missing value under `missing_codes`.'
         )
+    return risks[~np.isnan(risks)]
+
+
+def _stand_ins(risks: np.ndarray) -> dict[int, float]:
+    """Risks of 0 and 1 have no linear predictor, so each is moved by a margin that keeps its rank."""
+    margins = {bound: _margin(np.abs(risks - bound)) for bound in (0, 1) if (risks == bound).any()}
+    return {bound: min(abs(bound - margin), math.nextafter(1, 0)) for bound, margin in margins.items()}
+
+
+def _margin(distances: np.ndarray) -> float:
+    """A fifth of the last decimal that the risks may have been rounded to.
+
+    Any smaller would give these participants the weight to flatten the calibration slope. It is smaller
+    only where they are so many that it would add noticeably to the expected events.
+    """
+    others = distances[distances > 0]
+    if not len(others):
+        return WIDEST_MARGIN
+    rounding = 10.0 ** np.floor(np.log10(others.min()) + 1e-9) / 5
+    harmless = MOST_ADDED_EVENTS * others.sum() / (len(distances) - len(others))
+    return float(f"{max(min(WIDEST_MARGIN, rounding, harmless), 1e-300):.1g}")
+
+
+def _risk_term(text: str, cohort: Cohort, stand_ins: Mapping[int, float]) -> Term:
     risk = f"`{text}`" if text in cohort.variables else f"({text})"
-    if np.isin(risks, (0, 1)).any():
-        risk = f"if_else({risk} == 0, {RISK_MARGIN}, if_else({risk} == 1, {1 - RISK_MARGIN}, {risk}))"
+    for bound, limit in stand_ins.items():
+        risk = f"{'min' if bound else 'max'}({risk}, {limit!r})"
     if cohort.endpoint.time:
         name, formula = f"cloglog({text})", f"log(-log(1 - {risk}))"
     else:
@@ -184,43 +229,29 @@ def _risk_term(text: str, cohort: Cohort, declared: Declared) -> Term:
     return Term(name=name, label=name, factors=(Formula(text=formula),))
 
 
-def _from_file(given: PublishedModel, cohort: Cohort) -> tuple[list[Term], Equation, tuple[str, ...]]:
+def _from_file(
+    name: str, given: PublishedModel, cohort: Cohort
+) -> tuple[list[Term], Equation, tuple[str, ...], tuple[Variable, ...]]:
     saved, endpoint = load_model(given.file or ""), cohort.endpoint
     if (saved.link == "cloglog") != bool(endpoint.time):
         kinds = ("a time-to-event", "a binary")[:: 1 if saved.link == "cloglog" else -1]
         raise ParamsError(f"it predicts {kinds[0]} outcome, but this project has {kinds[1]} one.")
     if saved.time_unit and endpoint.time_unit and saved.time_unit != endpoint.time_unit:
         raise ParamsError(f"it counts time in {saved.time_unit}, but this project in {endpoint.time_unit}.")
-    terms = [
-        term.model_copy(update={"factors": tuple(_adapted(factor, cohort) for factor in term.factors)})
-        for term in saved.terms
-    ]
-    return terms, saved.equation(given.group, endpoint.horizon), saved.studies
+    names = {variable.name: own_column(variable.name, name) for variable in saved.predictors}
+    names = {column: own if own in cohort.variables else column for column, own in names.items()}
+    terms = saved.coding.renamed(names).with_factors(lambda factor: _respelt(factor, cohort)).terms
+    predictors = tuple(one.model_copy(update={"name": names[one.name]}) for one in saved.predictors)
+    return list(terms), saved.equation(given.group, endpoint.horizon), saved.studies, predictors
 
 
-def _adapted(factor: Factor, cohort: Cohort) -> Factor:
-    """The same factor for these data, which may spell or type a column differently."""
-    if isinstance(factor, Formula):
-        return factor
-    if isinstance(factor, Threshold):
-        return factor.model_copy(update={"parts": tuple(_adapted(part, cohort) for part in factor.parts)})
-    name, variable = factor.column, cohort.variables[factor.column]
+def _respelt(factor: Factor, cohort: Cohort) -> Factor:
+    """The same factor for these data, which may spell its categories differently."""
     if not isinstance(factor, Score):
-        if np.isnan([as_number(level) for level in variable.levels]).any():
-            raise DataError(f"it takes `{name}` as a number, but the data hold {some(variable.levels)}.")
         return factor
-    scores = {code_key(level): score for level, score in factor.scores.items()}
-    present = variable.levels or [f"{value:.15g}" for value in cohort.frame[name].dropna().unique()]
-    if any(code_key(level) not in scores for level in present):
-        raise DataError(
-            f"it knows `{name}` as {some(factor.scores)}, but the data hold other values. Recode them with "
-            "the column's `map` under `variables`."
-        )
-    if variable.levels:
-        return Score(column=name, scores={level: scores[code_key(level)] for level in present})
-    return Formula(
-        text=" + ".join(f"(`{name}` == {level}) * {scores[code_key(level)]!r}" for level in present)
-    )
+    spelling = {code_key(level): level for level in cohort.variables[factor.column].levels}
+    scores = {spelling.get(code_key(level), level): score for level, score in factor.scores.items()}
+    return Score(column=factor.column, scores=scores)
 
 
 def _known_studies(names: Sequence[str], cohort: Cohort) -> tuple[str, ...]:

@@ -23,12 +23,26 @@ class Variable(Section):
     """The reference comes first."""
     scores: tuple[float, ...] = ()
     """One per level of a binary or scored variable: 0 and 1 for text, two numbers as they are."""
+    other: str | None = None
+    """The level that rare categories were merged into, and so that of any category which is not named."""
+    usual_range: tuple[float, float] | None = None
+    """In a saved model: round limits around the values that it was built on."""
 
     @property
     def indicator_label(self) -> str:
         """A binary variable's label, with its second level unless that only says yes."""
         is_yes = self.levels[1].casefold() in YES and self.levels[0] != "2"
         return self.label if is_yes else f"{self.label}: {self.levels[1]}"
+
+    def with_usual(self, usual: tuple[float, float]) -> "Variable":
+        """With a `usual_range` that takes this in too, as far as the declared range allows."""
+        limits = np.clip([*usual, *(self.usual_range or ())], *(self.range or (-np.inf, np.inf))).tolist()
+        return self.model_copy(update={"usual_range": (min(limits), max(limits))})
+
+    def is_unusual(self, values: np.ndarray) -> np.ndarray:
+        """Which of a continuous variable's values lie outside its `usual_range`."""
+        low, high = self.usual_range or (-np.inf, np.inf)
+        return (values < low) | (values > high)
 
     def numbers(self, column: pd.Series) -> np.ndarray:
         """The values or scores, uncentred and unscaled, with NaN for a gap."""

@@ -5,6 +5,7 @@ An expression is parsed into a tree and checked. It is never compiled or run as 
 
 import ast
 import re
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -30,6 +31,7 @@ _TOKEN = re.compile(
 )
 _SIGNS = {"^": "**", "=": "==", "<>": "!=", "≠": "!=", "≤": "<=", "≥": ">=", "×": "*", "−": "-"}
 _SIGNS |= {"&": "and", "&&": "and", "|": "or", "||": "or", "!": "not"}
+_KEYWORDS = ("and", "or", "not", "in", "true", "false")
 _OPERATORS = (ast.Add, ast.Sub, ast.Mult, ast.Div, ast.Pow, ast.USub, ast.UAdd, ast.Not, ast.And, ast.Or)
 _COMPARISONS = (ast.Eq, ast.NotEq, ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.In, ast.NotIn)
 _NODES = (ast.BinOp, ast.UnaryOp, ast.BoolOp, ast.Compare, ast.Name, ast.Constant, ast.Load)
@@ -98,6 +100,85 @@ def _allowed(node: ast.AST) -> bool:
     return isinstance(node, _NODES + _OPERATORS + _COMPARISONS) and all(
         map(_allowed, ast.iter_child_nodes(node))
     )
+
+
+def constant_text(node: ast.Constant) -> str:
+    """A number or a quoted text, as a value in the data would be written."""
+    return f"{node.value + 0:.15g}" if isinstance(node.value, float) else str(node.value)
+
+
+def compared_with(text: str, name: str) -> list[str]:
+    """The values that the expression tests this column for, as "TACS" in `stroke == "TACS"`."""
+    parsed, values = parse(text), []
+    for node in ast.walk(parsed.tree):
+        if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.NotEq | ast.In | ast.NotIn):
+            sides = [node.left, *node.comparators]
+            sides += [item for side in sides if isinstance(side, ast.List | ast.Tuple) for item in side.elts]
+            parts = [part for side in sides for part in _results(side, ("first", "if_else"))]
+            if any(isinstance(part, ast.Name) and parsed.names[int(part.id[1:])] == name for part in parts):
+                values += [constant_text(part) for part in parts if isinstance(part, ast.Constant)]
+    return values
+
+
+def replacements(parsed: Parsed) -> list[float] | None:
+    """[120] for `min(x, 120)`. None unless every result is a column as it stands or one of such numbers."""
+    numbers, keeps = [], False
+    for node in _results(parsed.tree, ("min", "max", "first", "if_else")):
+        match node:
+            case ast.Name():
+                keeps = True
+            case ast.Constant(value=float(number)):
+                numbers.append(number)
+            case ast.UnaryOp(op=ast.USub(), operand=ast.Constant(value=float(number))):
+                numbers.append(-number)
+            case _:
+                return None
+    return numbers if keeps else None
+
+
+def with_names(text: str, names: Mapping[str, str]) -> str:
+    """The expression with other names for some of its columns."""
+
+    def renamed(token: re.Match[str]) -> str:
+        is_column = token.lastgroup == "name" and token[0].lower() not in _KEYWORDS
+        old = token[0].strip("`")
+        return quoted_name(names[old]) if is_column and names.get(old, old) != old else token[0]
+
+    return _TOKEN.sub(renamed, text)
+
+
+def quoted_name(name: str) -> str:
+    """As an expression has to write it."""
+    is_plain = re.fullmatch(r"[^\W\d][\w.]*", name) and name.lower() not in _KEYWORDS
+    return name if is_plain else f"`{name}`"
+
+
+def with_results(text: str, others: Mapping[str, str], key: Callable[[str], str]) -> str:
+    """The expression with other values in place of some that it can result in, which are found by `key`."""
+    tree = parse(text).tree
+    results = set(_results(tree, ("first", "if_else")))
+    constants = (node for node in ast.walk(tree) if isinstance(node, ast.Constant))
+    in_order = iter(sorted(constants, key=lambda node: node.col_offset))
+
+    def replaced(token: re.Match[str]) -> str:
+        if token.lastgroup not in ("number", "text") and token[0].lower() not in ("true", "false"):
+            return token[0]
+        node = next(in_order)
+        new = others.get(key(constant_text(node))) if node in results else None
+        if new is None:
+            return token[0]
+        return f"'{new}'" if '"' in new else f'"{new}"'
+
+    return _TOKEN.sub(replaced, text)
+
+
+def _results(node: ast.expr, choosing: tuple[str, ...]) -> Iterator[ast.expr]:
+    """What these functions choose between."""
+    if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in choosing:
+        for option in node.args[1:] if node.func.id == "if_else" else node.args:
+            yield from _results(option, choosing)
+    else:
+        yield node
 
 
 def _checked(text: str) -> str:

@@ -77,13 +77,17 @@ class PublishedModel(Section):
     """A `model.json` that ipdma wrote."""
     group: Code | None = None
     """Which of the file's equations to use, if it has one for each group of settings."""
+    raw: tuple[str, ...] = ()
+    """The columns that the `file` has yet to derive, where the data leave that open; or `all`."""
+    derived: tuple[str, ...] = ()
+    """The columns that already hold what the `file` would derive; or `all`."""
     developed_in: tuple[Code, ...] = ()
     """The studies that helped to develop it, in which it is not tested. By default, those a `file` names."""
 
     @model_validator(mode="after")
     def _one_form(self) -> Self:
         belongs = {"intercept": "coefficients", "baseline_survival": "coefficients", "centre": "coefficients"}
-        belongs |= {"risks": "points", "group": "file"}
+        belongs |= {"risks": "points", "group": "file", "raw": "file", "derived": "file"}
         if sum(bool(form) for form in (self.coefficients, self.points, self.risk, self.file)) != 1:
             raise ValueError("give exactly one of `coefficients`, `points`, `risk` and `file`")
         for key, form in belongs.items():
@@ -159,6 +163,10 @@ class ValidateParams(MissingParams, DataParams):
         if len(set(self.compare)) == 1:
             raise ValueError("`compare` needs at least two models")
         for name, model in self.models.items():
+            if model.risks and f"{name} (points)" in self.models:
+                raise ValueError(
+                    f"`{name} (points)` is what the report calls the points of `{name}`. Rename it"
+                )
             try:
                 self._check_model(model)
             except ValueError as error:
@@ -183,9 +191,14 @@ class ValidateParams(MissingParams, DataParams):
 
     def extra_columns(self) -> tuple[str, ...]:
         declared = self.declared_columns()
-        needed = [column for model in self.models.values() for column in model.columns(declared)]
+        written = [model for model in self.models.values() if not model.file]
+        needed = [column for model in written for column in model.columns(declared)]
         needed += [column for marker in self.markers for column in columns_of(marker, declared)]
-        return (*super().extra_columns(), *dict.fromkeys(needed))
+        return (*super().extra_columns(), *dict.fromkeys(needed), *self.file_predictors())
+
+    def file_predictors(self) -> list[str]:
+        """Those of each model file in turn. The file says how they are made."""
+        return [column for model in self.models.values() if model.file for column in model.columns(())]
 
     def unimputed_columns(self) -> tuple[str, ...]:
         """An imputed risk would not be the model's prediction."""

@@ -140,3 +140,5 @@ class ModelFile(Block):
     name: str
     json: str
     calculator: bool = False
+    plan: str = field(default="", kw_only=True)
+    """The calculator's, which is worked out when the block is shown."""

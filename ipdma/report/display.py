@@ -10,7 +10,9 @@ from typing import Any
 
 import pandas as pd
 
+from ipdma.data.model_file import SavedModel
 from ipdma.report import blocks
+from ipdma.report.calculator import calculator_plan
 from ipdma.report.spreadsheet import rows_of
 
 
@@ -32,6 +34,8 @@ def mime_bundle(block: blocks.Block) -> dict[str, Any]:
             record |= {"svg": _svg(block), "inches": block.figure.get_size_inches().tolist()}
         case blocks.Bullets():
             record["items"] = list(block.items)
+        case blocks.ModelFile(calculator=True):
+            record["plan"] = json.dumps(calculator_plan(SavedModel.model_validate_json(block.json)))
     plain = record.get("caption") or record.get("text") or record["kind"]
     bundle = {blocks.MIME: record, "text/plain": _readable(plain)}
     if isinstance(block, blocks.Figure):

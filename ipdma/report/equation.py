@@ -1,9 +1,12 @@
 """A saved model in print: how each term is coded, and the equation in full."""
 
+from collections.abc import Sequence
+
 import pandas as pd
 
 from ipdma.data.coding import Factor, Formula, Linear, Score, Spline, Term, Threshold
 from ipdma.data.cohort import Endpoint
+from ipdma.data.derivation import Derivations
 from ipdma.data.equation import Equation
 from ipdma.data.model_file import SavedModel
 from ipdma.report.blocks import Table, Text, Verbatim
@@ -27,11 +30,21 @@ def coding_table(saved: SavedModel, name: str) -> Table | Text:
         [(term.name, term.label, _definition(term), term.centre) for term in saved.terms],
         columns=["term", "label", "definition", "centre"],
     )
+    lines = [derivation_lines(saved.derivations, term.columns) for term in saved.terms]
+    data["derivation"] = ["; ".join(own.values()) for own in lines]
+    values, said = [], set[str]()
+    for definition, own in zip(data["definition"], lines, strict=True):
+        new = [line for column, line in own.items() if column not in said]
+        if new and definition in own:
+            values.append("; ".join(new))
+        else:
+            values.append(f"{definition}, where {'; '.join(new)}" if new else definition)
+        said |= set(own)
     shown = pd.DataFrame(
         {
             "Term": data["label"],
             "Name": data["term"],
-            "Value": data["definition"],
+            "Value": values,
             "Centre": data["centre"].map(_figures),
         }
     )
@@ -39,6 +52,7 @@ def coding_table(saved: SavedModel, name: str) -> Table | Text:
     shown = shown if is_centred else shown.drop(columns="Centre")
     has_spline = any(isinstance(factor, Spline) for term in saved.terms for factor in term.factors)
     note = sentences(
+        _how_to_read(saved),
         is_centred and "Each term’s centre is subtracted before it is multiplied by its coefficient.",
         any(_symbol(term).startswith("value(") for term in saved.terms)
         and "In the equation, value(name) stands for that row’s value.",
@@ -51,6 +65,11 @@ def coding_table(saved: SavedModel, name: str) -> Table | Text:
 
 def equation_text(saved: SavedModel) -> list[Text | Verbatim]:
     blocks: list[Text | Verbatim] = []
+    if lines_before := derivation_lines(saved.derivations, saved.coding.columns):
+        lead = sentences(
+            "A patient’s raw values first go through these steps, in this order.", _how_to_read(saved)
+        )
+        blocks += [Text(lead), Verbatim("\n".join(lines_before.values()), covers=["coding"])]
     risk = "1 / (1 + exp(−LP))" if saved.link == "logit" else "1 − exp(−exp(LP))"
     for equation in saved.equations:
         group = f" where “{saved.group_by}” is {equation.group}" if saved.group_by else ""
@@ -69,7 +88,63 @@ def equation_text(saved: SavedModel) -> list[Text | Verbatim]:
             lines.append(f"       {_signed(coefficient)} × {centred}")
         blocks.append(Text(f"The linear predictor (LP) and {which} are:"))
         blocks.append(Verbatim("\n".join([*lines, f"risk = {risk}"]), covers=["model"]))
+    if limits := _limits_of_use(saved):
+        blocks.append(Text(limits, covers=["usage"]))
     return blocks
+
+
+def derivation_lines(derivations: Derivations, columns: Sequence[str]) -> dict[str, str]:
+    """ "sysbp = min(sysbp, 120)" for each column behind these that is not used as it was recorded."""
+    lines = {}
+    for name in derivations.behind(columns):
+        own = derivations[name]
+        value = own.derive or own.source or f"raw {name}"
+        if recodings := [f"{code} → {target}" for code, target in own.map.items() if target]:
+            value += f" recoded ({', '.join(recodings)})"
+        if own.factor:
+            value = f"{f'({value})' if own.derive or recodings else value} × {own.factor:.10g}"
+        if own.converts:
+            lines[name] = f"{name} = {value}"
+    return lines
+
+
+def derivation_note(derivations: Derivations, columns: Sequence[str]) -> str:
+    """For a table of coefficients that no equation follows."""
+    lines = derivation_lines(derivations, columns)
+    return f"From raw values, {'; '.join(lines.values())}." if lines else ""
+
+
+def range_text(low: float, high: float, unit: str | None = None) -> str:
+    """ "15 to 95 years"."""
+    return f"{low:,.15g} to {high:,.15g}".replace("-", "−") + (f" {unit}" if unit else "")
+
+
+def _how_to_read(saved: SavedModel) -> str:
+    derived = [(name, own) for name, own in saved.derivations.columns.items() if own.derive]
+    return sentences(
+        any(name in own.inputs for name, own in derived)
+        and "Where a name is on both sides of “=”, the one on the right is the raw value.",
+        any("log(" in str(own.derive) for _, own in derived) and "Here log is the natural logarithm.",
+    )
+
+
+def _limits_of_use(saved: SavedModel) -> str:
+    after = ", after those steps" if derivation_lines(saved.derivations, saved.coding.columns) else ""
+    ranges = [
+        f"{one.label}, {range_text(*one.usual_range, one.unit)}"
+        for one in saved.predictors
+        if one.usual_range
+    ]
+    return sentences(
+        ranges
+        and f"The model is for values in {'these rounded ranges' if ranges[1:] else 'this rounded range'}"
+        f"{after}: {'; '.join(ranges)}. Beyond that a risk is an extrapolation, and the software marks it.",
+        *(
+            f"A category of {one.label} that is not named here counts as {one.other}."
+            for one in saved.predictors
+            if one.other and not saved.derivations[one.name].derive
+        ),
+    )
 
 
 def horizon_phrase(saved: SavedModel, horizon: float | None) -> str:
@@ -115,13 +190,13 @@ def _factor_definition(factor: Factor) -> str:
         pairs = zip(factor.points, factor.parts, strict=True)
         total = " + ".join(f"{points:g} × ({_factor_definition(part)})" for points, part in pairs)
         return f"1 if {total} is at least {factor.at_least:g}, else 0"
-    per = f" / {factor.per:g}" if factor.per != 1 else ""
+    per = f" / {factor.per:.10g}" if factor.per != 1 else ""
     if isinstance(factor, Linear):
         return factor.column + per
     if isinstance(factor, Spline):
-        knots = ", ".join(f"{knot:.10g}" for knot in factor.knots)
+        knots = ", ".join(f"{knot:.15g}" for knot in factor.knots)
         return f"(spline part {factor.index + 1} of {factor.column}, knots {knots}){per}"
-    shifted = f"({factor.column} + {factor.shift:g})" if factor.shift else factor.column
+    shifted = f"({factor.column} + {factor.shift:.15g})" if factor.shift else factor.column
     parts = [f"({shifted}{per})^{factor.power:g}"] if factor.power else []
     if factor.log_power:
         exponent = f"^{factor.log_power}" if factor.log_power > 1 else ""

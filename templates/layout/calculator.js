@@ -1,24 +1,113 @@
-// The risk calculator. It follows SavedModel.predict, and reads the model from the form just before it.
+// The risk calculator. It follows `ipdma predict`, and reads the model and its plan from the form just before it.
 (() => {
   const form = document.currentScript.previousElementSibling;
   const model = JSON.parse(form.dataset.model);
+  const plan = JSON.parse(form.dataset.plan);
+  const trees = new Map(plan.trees);
   const fields = form.querySelector(".fields");
   const output = form.querySelector("output");
 
+  // A cell is a value's number, if it is one, and the spellings that it matches. A gap is null.
+  const ofNumber = (x) => (Number.isFinite(x) ? { number: x, keys: [] } : null);
+  const numberOf = (cell) => cell?.number ?? NaN;
+  const matches = (cell, keys) => keys.some((key) => cell.keys.includes(key) || cell.number === Number(key));
+  const without = (codes, cell) => (cell && matches(cell, codes) ? null : cell);
+  const truthOf = (cell) => (!cell ? NaN : matches(cell, plan.yes) ? 1 : matches(cell, plan.no) ? 0 : NaN);
+
+  const arithmetic = {
+    Add: (a, b) => a + b,
+    Sub: (a, b) => a - b,
+    Mult: (a, b) => a * b,
+    Div: (a, b) => a / b,
+    Pow: (a, b) => a ** b,
+    USub: (a) => -a,
+    UAdd: (a) => a,
+    Lt: (a, b) => a < b,
+    LtE: (a, b) => a <= b,
+    Gt: (a, b) => a > b,
+    GtE: (a, b) => a >= b,
+    abs: Math.abs,
+    sqrt: Math.sqrt,
+    exp: Math.exp,
+    log: Math.log,
+    log10: Math.log10,
+    floor: Math.floor,
+    min: Math.min,
+    max: Math.max,
+    mean: (...values) => values.reduce((a, b) => a + b) / values.length,
+  };
+  // `or` is settled by one true condition and `and` by one false, even if the others are missing.
+  function joined(cells, settledBy) {
+    const truths = cells.map(truthOf);
+    return ofNumber(truths.includes(settledBy) ? settledBy : truths.includes(NaN) ? NaN : 1 - settledBy);
+  }
+  const logic = {
+    And: (...cells) => joined(cells, 0),
+    Or: (...cells) => joined(cells, 1),
+    Not: (cell) => ofNumber(1 - truthOf(cell)),
+    Eq: (a, b) => a && b && ofNumber(Number(numberOf(a) === numberOf(b) || matches(a, b.keys) || matches(b, a.keys))),
+    missing: (cell) => ofNumber(Number(!cell)),
+    if_else: (condition, a, b) => [b, a][truthOf(condition)] ?? null,
+    first: (...cells) => cells.find(Boolean) ?? null,
+  };
+
+  function evaluate([operation, ...operands], cellOf) {
+    if (operation === "column") return cellOf(operands[0]);
+    if (operation === "value") return operands[0];
+    const cells = operands.map((operand) => evaluate(operand, cellOf));
+    if (operation in logic) return logic[operation](...cells);
+    const numbers = cells.map(numberOf);
+    return numbers.includes(NaN) ? null : ofNumber(Number(arithmetic[operation](...numbers)));
+  }
+
+  // A unit's factor can put a value at the limit a rounding error past it.
+  function isOutside(cell, range) {
+    const slack = range && 1e-12 * Math.max(...range.map(Math.abs));
+    return Boolean(range) && (numberOf(cell) < range[0] - slack || numberOf(cell) > range[1] + slack);
+  }
+
+  function harmonised(entered) {
+    const cells = new Map();
+    for (const { name, derive, missing, map, factor, range, out_of_range } of plan.columns) {
+      const cellOf = (other) => without(missing, other === name ? without(plan.missing, entered.get(name)) : cells.get(other));
+      let cell = derive ? evaluate(trees.get(derive), cellOf) : cellOf(name);
+      const entry = cell && map.findLast(([code]) => matches(cell, [code]));
+      if (entry) cell = entry[1];
+      if (factor) cell = ofNumber(numberOf(cell) * factor);
+      cells.set(name, out_of_range === "missing" && isOutside(cell, range) ? null : cell);
+    }
+    return cells;
+  }
+
+  // The cell as its predictor takes it. Levels have 15 digits, and a derived number may have more.
+  function conformed(cell, { levels, other }) {
+    if (!cell || !levels.length) return cell;
+    const rounded = { ...cell, number: cell.number === null ? null : Number(cell.number.toPrecision(15)) };
+    const found = levels.findLast(([, { keys }]) => matches(rounded, keys)) ?? levels.find(([level]) => level === other);
+    return found ? { ...found[1], level: found[0] } : null;
+  }
+
   const transforms = {
-    linear: (x, { per }) => x / per,
-    power: (x, { shift, per, power, log_power }) => {
-      const z = (x + shift) / per;
+    linear: ({ column, per }, cells) => numberOf(cells.get(column)) / per,
+    power: ({ column, shift, per, power, log_power }, cells) => {
+      const z = (numberOf(cells.get(column)) + shift) / per;
       return z ** power * Math.log(z) ** log_power;
     },
-    spline: (x, { knots, index, per }) => {
+    spline: ({ column, knots, index, per }, cells) => {
       const [start, beforeLast, last] = [knots[index], ...knots.slice(-2)];
-      const cube = (knot) => Math.max(x - knot, 0) ** 3;
+      const cube = (knot) => Math.max(numberOf(cells.get(column)) - knot, 0) ** 3;
       const tails = (cube(last) * (beforeLast - start) - cube(beforeLast) * (last - start)) / (last - beforeLast);
       return (cube(start) + tails) / (last - knots[0]) ** 2 / per;
     },
-    score: (level, { scores }) => scores[level],
+    score: ({ column, scores }, cells) => (cells.get(column) ? scores[cells.get(column).level] : NaN),
+    formula: ({ text }, cells) => numberOf(evaluate(trees.get(text), (name) => cells.get(name))),
+    threshold: ({ parts, points, at_least }, cells) => {
+      const total = parts.reduce((sum, part, place) => sum + points[place] * valueOf(part, cells), 0);
+      // Fractions of a point can add up to a rounding error below the threshold.
+      return Number.isNaN(total) ? NaN : Number(total - at_least + 1e-9 >= 0);
+    },
   };
+  const valueOf = (factor, cells) => transforms[factor.transform](factor, cells);
   const inverseLinks = {
     logit: (eta) => 1 / (1 + Math.exp(-eta)),
     cloglog: (eta) => -Math.expm1(-Math.exp(eta)),
@@ -44,45 +133,52 @@
     return Math.sqrt(df) * Math.tan(low);
   }
 
-  function predict(equation, values) {
-    const valueOf = (factor) => transforms[factor.transform](values.get(factor.column), factor);
-    const x = [1, ...model.terms.map((term) => term.factors.map(valueOf).reduce((a, b) => a * b) - term.centre)];
-    const dot = (vector) => vector.reduce((sum, value, place) => sum + value * x[place], 0);
-    const centre = dot(equation.coefficients);
-    if (!Number.isFinite(centre)) return [];
-    if (!equation.covariance || !equation.between || equation.n_studies < 3) return [inverseLinks[model.link](centre)];
-    const variance = dot(equation.covariance.map(dot)) + dot(equation.between.map(dot));
-    const reach = tQuantile(model.confidence, equation.n_studies - 2) * Math.sqrt(variance);
-    return [centre, centre - reach, centre + reach].map(inverseLinks[model.link]);
+  const dot = (x, vector) => vector.reduce((sum, value, place) => sum + value * x[place], 0);
+
+  // The limits of the linear predictor in a new setting, or none. It follows Equation.risks.
+  function limits(equation, x, centre) {
+    const { predictive, covariance, between, n_studies } = equation;
+    const [matrices, df] = predictive ? [[predictive], n_studies - 1] : [[covariance, between], n_studies - 2];
+    if (df < 1 || !matrices.every(Boolean)) return [];
+    const variance = matrices.reduce((sum, matrix) => sum + dot(x, matrix.map((row) => dot(x, row))), 0);
+    const reach = tQuantile(model.confidence, df) * Math.sqrt(variance);
+    return [centre - reach, centre + reach];
   }
 
-  function addField(text, control) {
-    const label = document.createElement("label");
-    label.append(text, control);
+  function predict(equation, cells) {
+    const product = (term) => term.factors.reduce((value, factor) => value * valueOf(factor, cells), 1);
+    const x = [1, ...model.terms.map((term) => product(term) - term.centre)];
+    const centre = dot(x, equation.coefficients);
+    return Number.isFinite(centre) ? [centre, ...limits(equation, x, centre)].map(inverseLinks[model.link]) : [];
+  }
+
+  const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
+
+  function addField(text, control, hint) {
+    const label = element("label");
+    label.append(text, ...(hint ? [element("small", { textContent: hint })] : []), control);
     fields.append(label);
     return control;
   }
 
-  function menu(choices) {
-    const select = document.createElement("select");
-    select.append(...choices.map((choice) => new Option(choice, choice)));
+  function menu(options) {
+    const select = element("select");
+    select.append(...options.map(({ text, value }) => new Option(text, value)));
     return select;
   }
 
-  function predictorField({ name, label, unit, kind, levels, range }) {
-    let control = menu(["", ...levels]);
-    if (kind === "continuous") {
-      control = Object.assign(document.createElement("input"), { type: "number", step: "any" });
-      if (range) Object.assign(control, { min: range[0], max: range[1], placeholder: range.join(" to ") });
-    }
+  function predictorField({ name, label, hint, range, options }) {
+    let control = menu([{ text: "", value: "" }, ...options]);
+    if (!options.length) control = element("input", { type: "number", step: "any", placeholder: range?.join(" to ") ?? "" });
     control.dataset.predictor = name;
-    return addField(unit ? `${label} (${unit})` : label, control);
+    return addField(label, control, hint);
   }
 
   // A menu is shown only where there is something to choose.
   function choiceOfEquation(key, text, initial) {
     const choices = [...new Set(model.equations.map((equation) => String(equation[key])))];
-    const select = menu(choices.length > 1 && initial === "" ? ["", ...choices] : choices);
+    const values = choices.length > 1 && initial === "" ? ["", ...choices] : choices;
+    const select = menu(values.map((value) => ({ text: value, value })));
     select.dataset.choice = key;
     if (choices.length > 1) addField(text, select).value = initial;
     return select;
@@ -90,32 +186,53 @@
 
   const group = choiceOfEquation("group", `Setting (${model.group_by ?? "group"})`, "");
   const horizon = choiceOfEquation("horizon", model.time_unit ? `Horizon (${model.time_unit})` : "Horizon", model.horizon);
-  const used = new Set(model.terms.flatMap((term) => term.factors.map((factor) => factor.column)));
-  const predictors = model.predictors.filter(({ name }) => used.has(name));
-  const controls = predictors.map(predictorField);
+  const controls = plan.fields.map(predictorField);
+
+  function entered() {
+    const cellOf = ({ options }, control) =>
+      options.length ? (options[control.selectedIndex - 1]?.cell ?? null) : ofNumber(control.valueAsNumber);
+    return new Map(plan.fields.map((field, place) => [field.name, cellOf(field, controls[place])]));
+  }
+
+  function notes(cells) {
+    const shown = (cell, unit) => cell.level ?? `${Number(cell.number.toPrecision(4))} ${unit ?? ""}`.trim();
+    const derived = plan.columns.filter(({ name, is_shown }) => is_shown && cells.get(name));
+    const values = derived.map(({ name, label, unit }) => `${label} as ${shown(cells.get(name), unit)}`);
+    const unusual = plan.columns.filter(({ name, usual_range }) => isOutside(cells.get(name), usual_range));
+    const warning = ({ label, unit, usual_range }) =>
+      `${label} is outside ${[usual_range.join(" to "), unit].filter(Boolean).join(" ")}, the range that the model was built on. The risk is an extrapolation.`;
+    return [
+      ...(values.length ? [element("p", { textContent: `The model takes ${values.join("; ")}.` })] : []),
+      ...unusual.map((column) => element("p", { className: "warning", textContent: warning(column) })),
+    ];
+  }
 
   const percent = (risk) => (risk < 0.0005 ? "<0.1%" : risk > 0.9995 ? ">99.9%" : `${(100 * risk).toFixed(1)}%`);
 
   function result() {
-    const outside = predictors.find((_, place) => controls[place].validity.rangeUnderflow || controls[place].validity.rangeOverflow);
+    const values = harmonised(entered());
+    const outside = plan.columns.find(({ name, range }) => isOutside(values.get(name), range));
     if (outside) return [`${outside.label} must be from ${outside.range.join(" to ")}.`];
-    if ([group, ...controls].some((control) => control.value === "")) return ["Fill in every field to see the risk."];
     const equation = model.equations.find((each) => each.group === group.value && String(each.horizon) === horizon.value);
-    if (!equation) return ["The model has no equation for this setting and horizon."];
-    const entered = (control) => (control.type === "number" ? control.valueAsNumber : control.value);
-    const risks = predict(equation, new Map(controls.map((control) => [control.dataset.predictor, entered(control)])));
-    if (!risks.length) return ["The model is not defined for these values."];
+    if (!equation && group.value !== "") return ["The model has no equation for this setting and horizon."];
+    const cells = new Map(plan.columns.map((column) => [column.name, conformed(values.get(column.name), column)]));
+    const risks = equation ? predict(equation, cells) : [];
+    if (!risks.length) {
+      const hasGap = [group, ...controls].some((control) => control.value === "");
+      return [hasGap ? "Fill in every field to see the risk." : "The model is not defined for these values."];
+    }
     output.dataset.risks = JSON.stringify(risks);
     const [risk, lower, upper] = risks.map(percent);
     const by = equation.horizon === null ? "" : ` by ${equation.horizon} ${model.time_unit ?? "time units"}`;
     const level = Number((100 * model.confidence).toFixed(6));
     return [
       `Predicted risk (${model.outcome}${by}): `,
-      Object.assign(document.createElement("strong"), { textContent: risk }),
-      document.createElement("br"),
+      element("strong", { textContent: risk }),
+      element("br"),
       lower
         ? `${level}% prediction interval for a new setting: ${lower} to ${upper}.`
         : "This model gives no interval for a new setting.",
+      ...notes(cells),
     ];
   }
 

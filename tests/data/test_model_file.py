@@ -77,7 +77,7 @@ def test_a_saved_single_fit_predicts_as_statsmodels_does_but_allows_for_new_sett
     [
         ("study,y", "not JSON"),
         ("[]", "not a model file"),
-        ('{"format_version": 2}', "newer ipdma"),
+        ('{"format_version": 3}', "newer ipdma"),
         (
             VERSION_1.read_text().replace("[-1.0, 0.3, 0.5]", "[-1.0]"),
             "an entry for the intercept and for each term",
@@ -88,3 +88,19 @@ def test_other_files_are_refused_clearly(tmp_path, content, message):
     (tmp_path / "model.json").write_text(content)
     with pytest.raises(DataError, match=message):
         ipdma.load_model(tmp_path / "model.json")
+
+
+def test_a_file_that_release_0_1_0_wrote_gives_the_risks_that_it_gave():
+    """Its project had a `factor` and a `map`, which version 1 does not carry. It made the CSV too."""
+    expected = pd.read_csv(VERSION_1.with_name("released_risks.csv"))
+    risks = ipdma.predict(VERSION_1.with_name("released_model.json"), expected[["age", "chol", "sex"]])
+    pd.testing.assert_frame_equal(risks, expected, check_dtype=False, rtol=1e-12)
+
+
+def test_a_version_1_file_is_written_again_as_version_1():
+    assert json.loads(ipdma.load_model(VERSION_1).to_json()) == json.loads(VERSION_1.read_text())
+
+
+def test_every_problem_of_the_new_patients_is_named_at_once():
+    with pytest.raises(DataError, match=r'(?s)2 problems.*"630".*"Two"'):
+        ipdma.predict(VERSION_1, pd.DataFrame({"AGE": [630], "pupils": ["Two"]}), "Trial")

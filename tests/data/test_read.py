@@ -5,7 +5,6 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from ipdma.data.conform import conform
 from ipdma.data.kinds import categories
 from ipdma.data.read import read_table
 from ipdma.errors import DataError
@@ -154,15 +153,6 @@ def test_limits(tmp_path, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 5)
     with pytest.raises(DataError, match="limit"):
         read_table(saved(tmp_path, CLEAN))
-
-
-def test_new_patients_conform_to_a_models_variables():
-    variables = list(load(predictors={"age": {"range": [18, 100]}, "pupil": None}).variables.values())
-    frame = conform(read_table(pd.DataFrame({"AGE": ["63", "NA"], "pupil": ["none ", "BOTH"]})), variables)
-    assert frame["age"].fillna(0).tolist() == [63, 0]
-    assert frame["pupil"].tolist() == ["None", "Both"]
-    with pytest.raises(DataError, match=r'(?s)2 problems.*"630".*"Two"'):
-        conform(read_table(pd.DataFrame({"age": [630], "pupil": ["Two"]})), variables)
 
 
 # From each file's own dictionary of labels and missing codes, as pyreadstat lists it.

@@ -4,14 +4,20 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import ipdma
 from ipdma.analysis.agreement import compare_predictions
 from ipdma.analysis.case_mix import compare_case_mix
 from ipdma.analysis.effects import fit_studies, pool_coefficients
+from ipdma.analysis.new_setting import typical_patient
+from ipdma.data.example import raw_example
+from ipdma.data.model_file import SavedModel
 from ipdma.report import style
+from ipdma.report.blocks import ModelFile
 from ipdma.report.develop import agreement, case_mix, effects
 from ipdma.report.forest import Panel, forest_figures
 from ipdma.report.tables import turned
 from tests.consortia import as_cohort, simulate_frame
+from tests.data.raw_values import EVERYTHING, cohort_of, raw_frame
 from tests.stages import run_on
 
 
@@ -80,3 +86,15 @@ def test_shortened_labels_keep_what_tells_them_apart():
 def test_a_turned_table_keeps_each_cell_with_its_labels():
     shown = turned(pd.DataFrame([["A", "1", "2"], ["B", "3", "4"]], columns=["Study", "x", "x"]), "Term")
     assert [list(shown), *shown.to_numpy().tolist()] == [["Term", "A", "B"], ["x", "1", "3"], ["x", "2", "4"]]
+
+
+def test_the_printed_equation_and_the_worked_example_start_from_raw_values(tmp_path):
+    shown = run_on(raw_frame(), tmp_path, **EVERYTHING)
+    (file,) = (block for block in shown.blocks if isinstance(block, ModelFile))
+    model = SavedModel.model_validate_json(file.json)
+    for line in ("sysbp = min(sysbp, 120)", "chol = raw chol × 0.02586", "bmi = weight / metres ^ 2"):
+        assert shown.text.count(line) == 3
+    raw, _ = raw_example(model, typical_patient(cohort_of(raw_frame(), **EVERYTHING)))
+    assert f"chol {raw['chol']} gives {float(raw['chol']) * 0.02586:.6g}" in shown.text
+    risk = ipdma.predict(model, pd.DataFrame([raw]), raw="all")["risk"][0]
+    assert shown.tables["worked_example"]["risk"][0] == pytest.approx(risk)

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from pytest import approx
 
+import ipdma
 from ipdma.analysis.review.literature import adapt_coefficients
 from ipdma.data.review.literature import read_published
 from ipdma.data.review.target import read_participants, read_target
@@ -126,3 +127,12 @@ def test_correlations_must_be_complete_and_possible(of_a, message):
     population = {name: given | {"mean": 0, "sd": 1} for name, given in population.items()}
     with pytest.raises(ParamsError, match=message):
         read_target(example("literature", synthesis={"risk": 0.1, "population": population}))
+
+
+def test_every_model_from_the_literature_carries_its_truncation_and_its_range():
+    predictors = {"age": {"per": 10}, "pressure": {"per": 10, "derive": "min(pressure, 140)"}, "smoker": {}}
+    patients = pd.DataFrame({"age": [60, 60, 160], "pressure": [140, 180, 140], "smoker": 0})
+    for result in models_of(example("literature", predictors=predictors)):
+        risks = ipdma.predict(result.model, patients)
+        assert risks["risk"][0] == risks["risk"][1]
+        assert [status.split(" outside")[0] for status in risks["status"]] == ["ok", "ok", "age"]

@@ -7,14 +7,17 @@ import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
 
+import ipdma
 from ipdma.data.coding import Linear, Power, Score, Spline, Term
 from ipdma.data.equation import Equation
-from ipdma.data.model_file import SavedModel
+from ipdma.data.model_file import SavedModel, model_of
 from ipdma.data.variable import Variable
 from ipdma.params import Params
 from ipdma.report.blocks import Answer, ModelFile, Table, Text, Verbatim
 from ipdma.run.render import render_report
+from tests.data.raw_values import EVERYTHING, raw_frame, saved
 from tests.report.document.notebooks import PROVENANCE, cell, figure, notebook
+from tests.validation.invented import prepare
 
 HOSTILE = '</script><img src=x onerror="document.title=1">{{< env HOME >}}'
 LEVELS = ("None", "constructor", HOSTILE)
@@ -71,6 +74,35 @@ MODELS = [
 ]
 
 
+def published(model, **settings):
+    cohort, coverage = prepare(RAW, {"M": model}, **settings)
+    equation = Equation(coefficients=coverage.models[0].coefficients.tolist())
+    return model_of(cohort, coverage.models[0].coding, [equation], [], 0.95)
+
+
+RAW = raw_frame().assign(risk=np.resize([0, 0.01, 0.4, 1], 600), flag=np.resize([True, False, False], 600))
+EXPRESSIONS = [
+    "sqrt(weight) * exp(-cm / 3) - log10(crp) + floor(cm) ^ 2 / +abs(-height)",
+    "mean(weight, height, 3) / max(cm, 2, crp)",
+    '70 <= weight < 85 or not (stroke != "lacs" and flag)',
+    'if_else(origin not in ["N", "S"], 2, sex == 1) + (sex == floor(cm))',
+    "first(log(cm - 3), missing(1 / (sex - 1)) + 0.5)",
+]
+FROM_RAW_VALUES = [
+    saved(**EVERYTHING),
+    saved(RAW, predictors={f"x{at}": {"derive": text} for at, text in enumerate(EXPRESSIONS)}),
+    published({"intercept": -1, "coefficients": dict.fromkeys(EXPRESSIONS, 0.02)}),
+    published(
+        {
+            "points": {"sysbp >= 120": 0.1, "sex": {"Female": 0.7}, "flag": 1},
+            "risks": {0: 0, 0.8: 0.2, 1.1: 1},
+        },
+        variables={key: EVERYTHING["predictors"][key] for key in ("sysbp", "sex")},
+    ),
+    published({"risk": "risk"}),
+]
+
+
 @pytest.fixture(scope="module")
 def opened(tmp_path_factory, chromium):
     work, target = tmp_path_factory.mktemp("work"), tmp_path_factory.mktemp("target")
@@ -85,7 +117,12 @@ def opened(tmp_path_factory, chromium):
             Verbatim("b " * 200),
             Answer(HOSTILE),
         ),
-        cell(*(ModelFile(f"model{n}", each.to_json(), calculator=True) for n, each in enumerate(MODELS))),
+        cell(
+            *(
+                ModelFile(f"model{n}", each.to_json(), calculator=True)
+                for n, each in enumerate(MODELS + FROM_RAW_VALUES)
+            )
+        ),
         cell(Text("Forty-two"), tags=["teaching", "solution"]),
     )
     render_report([stage], Params(title=HOSTILE, audience="teaching"), PROVENANCE, ["html"], work, target)
@@ -154,3 +191,40 @@ def test_the_calculator_gives_no_risk_for_a_bad_value(opened, patient, message):
     enter(form, *patient)
     assert message in form.locator("output").inner_text()
     assert "%" not in form.locator("output").inner_text()
+
+
+def enter_raw(form, patient):
+    """A category that has no entry of its own is the menu's last."""
+    return form.evaluate(
+        """(form, patient) => {
+            for (const control of form.querySelectorAll("[data-predictor]")) {
+                control.value = patient[control.dataset.predictor];
+                if (control.selectedIndex < 0) control.selectedIndex = control.length - 1;
+            }
+            form.dispatchEvent(new Event("input"));
+            return form.querySelector("output").dataset.risks;
+        }""",
+        patient,
+    )
+
+
+@pytest.mark.parametrize("place", range(len(FROM_RAW_VALUES)))
+def test_the_calculator_agrees_with_predict_on_raw_values(opened, place):
+    form, patients = opened[0].locator(".calculator").nth(len(MODELS) + place), RAW[:24]
+    expected = ipdma.predict(FROM_RAW_VALUES[place], patients, raw="all")["risk"]
+    typed = patients.assign(age=patients["AGE_YRS"], flag=patients["flag"].map(str).str.lower())
+    if place == 1:
+        typed["flag"] = patients["flag"] * 1
+    calculated = [json.loads(enter_raw(form, patient))[0] for patient in typed.to_dict("records")]
+    assert calculated == pytest.approx(list(expected), rel=1e-9)
+
+
+def test_the_calculator_shows_what_it_derives_and_marks_a_risk_outside_the_range(opened):
+    form = opened[0].locator(".calculator").nth(len(MODELS))
+    patient = RAW.iloc[10].to_dict() | {"age": 60, "sysbp": 160, "chol": 200}
+    enter_raw(form, patient)
+    assert "Systolic pressure as 120 mmHg; chol as 5.172 mmol/L" in form.inner_text()
+    assert "outside" not in form.inner_text()
+    assert enter_raw(form, patient | {"chol": 5.2})
+    assert "chol is outside" in form.inner_text()
+    assert not enter_raw(form, patient | {"age": 999})

@@ -1,10 +1,12 @@
 """Each way to write a model gives the predictions worked out by hand, or a message that names the cause."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pydantic import ValidationError
 from scipy.special import expit, logit
+from scipy.stats import rankdata
 
 import ipdma
 from ipdma.analysis.validation.coverage import describe_predictions
@@ -58,7 +60,7 @@ def test_numbered_categories():
 def test_a_score_takes_the_risk_of_its_band():
     model = {"points": {"a > 0": 0.1, "c": 0.7, "group": {"None": -1}}, "risks": {0: 0, 0.1: 0.2, 0.8: 0.6}}
     tenths = (A > 0) + 7 * C - 10 * (GROUP == "None")
-    assert_allclose(expit(predictor(model)), np.select([tenths >= 8, tenths >= 1], [0.6, 0.2], 1e-4))
+    assert_allclose(expit(predictor(model)), np.select([tenths >= 8, tenths >= 1], [0.6, 0.2], 0.002))
 
 
 def test_a_score_without_risks_has_only_a_c_statistic():
@@ -71,7 +73,7 @@ def test_a_score_without_risks_has_only_a_c_statistic():
 def test_ready_made_risks():
     percent = np.where(A > 1.5, 100, 100 * expit(A))
     lp = predictor({"risk": "percent / 100"}, FRAME.assign(percent=percent))
-    assert_allclose(lp, np.where(A > 1.5, logit(0.9999), A), atol=1e-8)
+    assert_allclose(lp, np.where(A > 1.5, logit(0.998), A), atol=1e-8)
 
 
 @pytest.mark.parametrize("baseline", [0.6, {1: 0.8, 2: 0.6}])
@@ -110,7 +112,7 @@ def test_a_model_file_is_not_tested_where_it_was_developed(model_file):
 
 def test_a_model_file_refuses_what_it_cannot_predict(model_file):
     path, frame = model_file
-    with pytest.raises(DataError, match="knows `stage` as"):
+    with pytest.raises(DataError, match=r"`stage` has the categories .* but holds .*`map`"):
         prepare(frame.assign(stage=frame["stage"] + 1), {"M": {"file": path}})
     with pytest.raises(ParamsError, match="predicts a binary outcome, but this project has a time-to-event"):
         prepare(frame, {"M": {"file": path}}, outcome=SURVIVAL)
@@ -169,3 +171,38 @@ def test_a_mistake_gets_a_message(model, error, message):
 def test_a_mistake_in_the_other_settings_gets_a_message(settings, message):
     with pytest.raises(ValidationError, match=message):
         prepare(FRAME, **settings)
+
+
+def performance_of(frame, model, **settings):
+    return validate_models(*prepare(frame, {"M": model}, **settings))[0].performance
+
+
+@pytest.mark.parametrize("mirrored", [False, True])
+def test_risks_of_0_and_1_keep_their_rank(mirrored):
+    """By hand: each of 10 events outranks 40 zeros, and ties with 5 of the other 10; five outrank 5 more."""
+    frame = pd.DataFrame({"study": "A", "risk": np.repeat([0, 2e-5, 0.5], [40, 10, 10])})
+    frame["y"] = [0] * 40 + [0, 1] * 10
+    frame = frame.assign(risk=1 - frame["risk"], y=1 - frame["y"]) if mirrored else frame
+    performance = performance_of(frame, {"risk": "risk"})
+    assert performance.pooled("c").estimate == pytest.approx((400 + 25 + 25) / 500)
+    assert performance.pooled("oe").estimate == pytest.approx(
+        frame["y"].sum() / frame["risk"].sum(), rel=1e-4
+    )
+
+
+def test_a_risk_table_with_a_0_keeps_its_rank_and_its_expected_events():
+    frame = FRAME.assign(band=(A > 1) * 1 + (A > 1.5))
+    risks = np.array([0, 0.00005, 0.01])[frame["band"]]
+    lp = predictor({"points": {"band": 1}, "risks": {0: 0, 1: 0.00005, 2: 0.01}}, frame)
+    assert_allclose(rankdata(lp), rankdata(risks))
+    assert expit(lp).sum() == pytest.approx(risks.sum(), rel=0.05)
+
+
+def test_true_risks_rounded_to_whole_percentages_are_well_calibrated():
+    """Nearly four in ten are rounded to 0. The truth has a slope and an O:E ratio of 1."""
+    rng = np.random.default_rng(1)
+    risks = expit(rng.normal(-4.8, 1.5, 100_000))
+    frame = pd.DataFrame({"study": "A", "risk": risks.round(2), "y": (rng.random(len(risks)) < risks) * 1})
+    performance = performance_of(frame, {"risk": "risk"})
+    assert performance.pooled("slope").estimate == pytest.approx(1, abs=0.05)
+    assert performance.pooled("oe").estimate == pytest.approx(1, abs=0.05)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.metrics import roc_auc_score
 
 from ipdma.params import load_params
 from ipdma.report.blocks import ModelFile, Text
@@ -116,3 +117,21 @@ def test_further_outcomes_extend_one_file():
         ("1", "2"),
         early.subgroups,
     )
+
+
+def test_a_score_with_a_risk_table_is_also_ranked_by_its_points(tmp_path):
+    frame = invented_frame(k=1, n=600)
+    score = {"points": {"a > 0": 2, "a > 1": 1, "b < 0": 1, "c": 1}, "risks": {0: 0.2, 3: 0.5}}
+    models = {"Score": score, "Weak": {"intercept": -1, "coefficients": {"b": -0.5}}}
+    shown = run_on(frame, tmp_path, workflow="validate", predictors=[], models=models)
+    points = 2 * (frame["a"] > 0) + (frame["a"] > 1) + (frame["b"] < 0) + frame["c"]
+    expected = {
+        "Score (points)": roc_auc_score(frame["y"], points),
+        "Score": roc_auc_score(frame["y"], points >= 3),
+    }
+    for name in ("validation_pooled", "head_to_head"):
+        c = shown.tables[name].query("measure == 'c'").set_index("model")["estimate"]
+        assert c[list(expected)].to_dict() == pytest.approx(expected)
+    assert f"That of Score (risk bands) is {expected['Score']:.2f}" in shown.text
+    assert "Score (points) ranks first by its c statistic. That of Weak differs" in shown.text
+    shown.check_well_formed()

@@ -8,29 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ipdma.data.coding import Power, Spline, Term, terms_of
+from ipdma.data.extremes import FEWEST_BEYOND, resolution, safe_quantiles
 from ipdma.data.variable import Variable
 from ipdma.errors import FitError
 from ipdma.stats.splines import KNOT_QUANTILES
-
-# rms keeps its outer knots this many observations from the ends.
-FEWEST_BEYOND = 5
-
-
-def resolution(values: np.ndarray) -> float:
-    """The power of ten at or below a tenth of the SD, or of the interquartile range if that is less."""
-    spread = min(values.std(), np.ptp(np.quantile(values, [0.25, 0.75])) or np.inf)
-    return 10.0 ** math.floor(math.log10(spread / 10)) if np.ptp(values) > 0 else 1.0
-
-
-def safe_quantiles(
-    values: np.ndarray, shares: Sequence[float] | np.ndarray, min_cell_count: int
-) -> np.ndarray:
-    """Rounded, and never among the few most extreme values."""
-    edge = min(max(FEWEST_BEYOND, min_cell_count) / max(len(values) - 1, 1), 0.5)
-    quantiles = np.quantile(values, np.clip(shares, edge, 1 - edge))
-    rounded = quantiles.round(-round(math.log10(resolution(values))))
-    # A small positive value keeps one digit, since it must still have a logarithm.
-    return np.where((rounded == 0) & (values.min() > 0), [float(f"{one:.1g}") for one in quantiles], rounded)
 
 
 def place_knots(

@@ -11,7 +11,6 @@ from ipdma.data.equation import Equation
 from ipdma.data.model_file import SavedModel
 from ipdma.data.review.literature import Published
 from ipdma.data.review.target import Participants, Target
-from ipdma.data.variable import Variable
 from ipdma.stats import literature
 from ipdma.stats.literature import Coefficients
 from ipdma.stats.logistic import fit_logistic
@@ -57,7 +56,7 @@ def aggregate_models(
         **{name: literature.with_local_intercept(own.x, own.y, one) for name, one in pooled.items()},
         "bayesian": literature.posterior_mode(own.x, own.y, prior),
     }
-    saved = _saved(models[approach], approach, own.coding, own.variables, own.outcome, published, level)
+    saved = _saved(models[approach], approach, own, published, level)
     table = _tidy(models, approach, own.coding, level, dict.fromkeys(pooled, len(published.studies)))
     return LiteratureModel(published, level, saved, table, _evidence(published, level), fit.firth)
 
@@ -73,9 +72,7 @@ def adapt_coefficients(published: Published, own: Participants, level: float = 0
         OWN: result.multivariable,
         "adaptation": literature.with_local_intercept(own.x, own.y, result.adapted),
     }
-    saved = _saved(
-        models["adaptation"], "adaptation", own.coding, own.variables, own.outcome, published, level
-    )
+    saved = _saved(models["adaptation"], "adaptation", own, published, level)
     table = _tidy(models, "adaptation", own.coding, level, {})
     return LiteratureModel(published, level, saved, table, _evidence(published, level), result.firth)
 
@@ -84,7 +81,7 @@ def synthesise_model(published: Published, target: Target, level: float = 0.95) 
     """B.3. Two univariable slopes from one study are taken to be as correlated as their predictors."""
     slopes = literature.pool_separately(published.values, published.ses, target.population.correlation)
     model = synthesise(slopes, target.population)
-    saved = _saved(model, "synthesis", target.coding, target.variables, target.outcome, published, level)
+    saved = _saved(model, "synthesis", target, published, level)
     models = {"pooled univariable": slopes, "synthesis": model}
     fewest = int(np.isfinite(published.values).sum(axis=0).min())
     table = _tidy(models, "synthesis", target.coding, level, dict.fromkeys(models, fewest - 1))
@@ -119,9 +116,7 @@ def _tidy(
 def _saved(
     model: Coefficients,
     approach: str,
-    coding: Coding,
-    variables: tuple[Variable, ...],
-    outcome: str,
+    setting: Participants | Target,
     published: Published,
     level: float,
 ) -> SavedModel:
@@ -129,11 +124,12 @@ def _saved(
         variant=approach, coefficients=model.estimate.tolist(), covariance=model.covariance.tolist()
     )
     return SavedModel(
-        outcome=outcome,
+        outcome=setting.outcome,
         link="logit",
         confidence=level,
         studies=published.studies,
-        predictors=variables,
-        terms=coding.terms,
+        derivations=setting.derivations,
+        predictors=setting.variables,
+        terms=setting.coding.terms,
         equations=(equation,),
     )

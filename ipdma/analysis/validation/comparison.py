@@ -1,6 +1,6 @@
 """Models head to head, in the same participants."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from itertools import combinations
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from ipdma.analysis.performance import POOLED_COLUMNS, Validated
 from ipdma.analysis.result import Result
-from ipdma.analysis.validation.performance import gives_risks, pooled_rows, revalidate
+from ipdma.analysis.validation.performance import banded, gives_risks, pooled_rows, revalidate, with_points
 from ipdma.data.cohort import Cohort
 from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN, Roster
 from ipdma.errors import ParamsError
@@ -38,6 +38,8 @@ class Comparison(Result):
     differences: Differences
     roster: Roster
     level: float
+    banded: Mapping[str, str]
+    """A score with a risk table is ranked twice: for the name of its points, that of its bands."""
 
 
 def comparable(models: Sequence[Validated], names: Sequence[str] = ()) -> list[Validated]:
@@ -69,14 +71,16 @@ def compare_models(
     if len(chosen) < 2:
         return None
     rows = shared_rows(chosen)
-    shared = [revalidate(cohort, model, rows) for model in chosen]
+    shared = with_points(cohort, [revalidate(cohort, model, rows) for model in chosen])
     shared.sort(key=lambda model: -np.nan_to_num(model.performance.pooled("c").estimate))
     table = pooled_rows(shared)
     table["rank"] = _shortfall(table).groupby(table["measure"]).rank(method="min")
     order, performance = tuple(model.name for model in shared), shared[0].performance
     left_out = tuple(model.name for model in models if model.name not in order)
     differences = paired_differences(cohort, shared)
-    return Comparison(table, order, left_out, differences, performance.roster, performance.level)
+    return Comparison(
+        table, order, left_out, differences, performance.roster, performance.level, banded(shared)
+    )
 
 
 def paired_differences(cohort: Cohort, models: Sequence[Validated]) -> Differences:

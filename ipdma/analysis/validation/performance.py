@@ -10,6 +10,7 @@ from ipdma.analysis.calibration import CalibrationCurves, calibration_curves
 from ipdma.analysis.performance import Performance, Scorer, Validated, assess
 from ipdma.analysis.validation.coverage import Coverage
 from ipdma.data.cohort import Cohort
+from ipdma.data.published import Model
 from ipdma.data.roster import Roster
 from ipdma.stats.performance import FEW_EVENTS
 
@@ -30,6 +31,28 @@ def validate_models(cohort: Cohort, coverage: Coverage, level: float = 0.95) -> 
         validate(cohort, model.name, model, coverage.rows[model.name], level, model.gives_risks)
         for model in coverage.tested
     ]
+
+
+def with_points(cohort: Cohort, models: Sequence[Validated]) -> list[Validated]:
+    """Each score that has a risk table is followed by its points alone, in the same participants."""
+    listed = []
+    for model in models:
+        listed.append(model)
+        if score := points_of(model):
+            listed.append(
+                validate(cohort, score.name, score, model.rows, model.performance.level, risks=False)
+            )
+    return listed
+
+
+def points_of(model: Validated) -> Model | None:
+    """The score behind a model that gives the risks of a table."""
+    return model.scorer.score if isinstance(model.scorer, Model) else None
+
+
+def banded(models: Sequence[Validated]) -> dict[str, str]:
+    """For the name of each score's points, the name of the same score with its risk table."""
+    return {score.name: model.name for model in models if (score := points_of(model))}
 
 
 def revalidate(cohort: Cohort, model: Validated, rows: np.ndarray) -> Validated:

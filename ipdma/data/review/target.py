@@ -5,8 +5,12 @@ from itertools import combinations
 
 import numpy as np
 
+from ipdma.data.carried import declared_derivations
 from ipdma.data.coding import Coding, prespecified_coding
+from ipdma.data.derivation import Derivations
+from ipdma.data.extremes import rounded_outwards
 from ipdma.data.load import load_cohort
+from ipdma.data.saved_predictors import with_usual_range
 from ipdma.data.variable import Variable
 from ipdma.errors import DataError, ParamsError
 from ipdma.params import Params
@@ -16,6 +20,9 @@ from ipdma.stats.fit import find_aliases
 from ipdma.stats.performance import FEW_EVENTS
 from ipdma.stats.synthesis import Population
 
+# Without participants, a predictor's usual range reaches this far from the population's mean.
+USUAL_SDS = 4
+
 
 @dataclass(frozen=True)
 class Participants:
@@ -24,6 +31,7 @@ class Participants:
     coding: Coding
     """Uncentred, as published coefficients are."""
     variables: tuple[Variable, ...]
+    derivations: Derivations
     outcome: str
     left_out: str
 
@@ -36,7 +44,10 @@ def read_participants(settings: Params) -> Participants:
     keys = ("outcome", "predictors", "variables", "missing_codes", "eligibility", "id", "min_cell_count")
     own = {key: getattr(settings, key) for key in keys}
     cohort = load_cohort(Params(workflow="validate", data=given.participants, read=given.read, **own))
-    variables = tuple(cohort.variables[name] for name in cohort.predictors)
+    variables = tuple(
+        with_usual_range(cohort.variables[name], cohort.frame[name], settings.min_cell_count)
+        for name in cohort.predictors
+    )
     coding = prespecified_coding(variables)
     frame = cohort.frame.dropna(subset=[cohort.endpoint.column, *cohort.predictors])
     x, y = coding.matrix(frame), frame[cohort.endpoint.column].to_numpy(float)
@@ -62,7 +73,8 @@ def read_participants(settings: Params) -> Participants:
         + "lacked the outcome or a predictor"
     )
     left_out = f"{amount} {reasons}, and were left out." if lost else ""
-    return Participants(x, y, coding, variables, cohort.endpoint.label, left_out)
+    derivations = cohort.history.derivations.of(cohort.predictors)
+    return Participants(x, y, coding, variables, derivations, cohort.endpoint.label, left_out)
 
 
 @dataclass(frozen=True)
@@ -70,6 +82,7 @@ class Target:
     population: Population
     coding: Coding
     variables: tuple[Variable, ...]
+    derivations: Derivations
     outcome: str
 
 
@@ -77,7 +90,12 @@ def read_target(settings: Params) -> Target:
     assert settings.synthesis
     given, variables = settings.synthesis.population, []
     for name, distribution in given.items():
-        variables.append(_variable(name, settings.predictors.get(name), binary=distribution.sd is None))
+        variable = _variable(name, settings.predictors.get(name), binary=distribution.sd is None)
+        if variable.kind == "continuous" and distribution.sd:
+            reach = USUAL_SDS * distribution.sd
+            usual = rounded_outwards(distribution.mean - reach, distribution.mean + reach)
+            variable = variable.with_usual(usual)
+        variables.append(variable)
         for other in distribution.correlations:
             if other == name or other not in given:
                 raise ParamsError(
@@ -104,7 +122,8 @@ def read_target(settings: Params) -> Target:
     binary = np.array([one.sd is None for one in given.values()])
     population = Population(settings.synthesis.risk, mean / per, sd / per, binary, correlation)
     outcome = settings.outcome.label or settings.outcome.column if settings.outcome else "the outcome"
-    return Target(population, prespecified_coding(variables), tuple(variables), outcome)
+    derivations = declared_derivations(settings, list(given))
+    return Target(population, prespecified_coding(variables), tuple(variables), derivations, outcome)
 
 
 def _variable(name: str, given: VariableParams | None, binary: bool) -> Variable:

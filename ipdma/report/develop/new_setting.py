@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.final_model import FinalModel
-from ipdma.analysis.new_setting import WorkedExample
+from ipdma.analysis.new_setting import WorkedExample, as_text
 from ipdma.data.model_file import SavedModel
 from ipdma.report import numbers
 from ipdma.report.blocks import (
@@ -25,7 +25,7 @@ from ipdma.report.blocks import (
 )
 from ipdma.report.develop.risk_profiles import value_text
 from ipdma.report.develop.wording import CONTRASTS_NOTE, VARYING_MODEL, baseline_scale, model_name, ratio_name
-from ipdma.report.equation import coding_table, equation_name, equation_text, horizon_phrase
+from ipdma.report.equation import coding_table, derivation_lines, equation_name, equation_text, horizon_phrase
 from ipdma.report.performance import FEWEST_TO_BOUND
 from ipdma.report.studies import printed_note, studies_with_results
 from ipdma.report.tables import by_study, is_better_turned, sentences, turned, under_subheadings
@@ -113,8 +113,14 @@ def _coefficient_cells(rows: pd.DataFrame, labels: Sequence[str], ratio_heading:
 
 def worked_patient(example: WorkedExample, saved: SavedModel) -> list[Block]:
     variables = {variable.name: variable for variable in saved.predictors}
+    lines = derivation_lines(saved.derivations, saved.coding.columns) if example.raw else {}
+    # A derived number has every digit of its calculation.
+    patient = {
+        name: float(f"{value:.6g}") if name in lines and not isinstance(value, str) else value
+        for name, value in example.patient.items()
+    }
     values = [
-        " × ".join(value_text(variables[c], example.patient[c]) for c in term.columns if c in variables)
+        " × ".join(value_text(variables[c], patient[c]) for c in term.columns if c in variables)
         for term in saved.terms
     ]
     shown = pd.DataFrame(
@@ -139,6 +145,15 @@ def worked_patient(example: WorkedExample, saved: SavedModel) -> list[Block]:
         ]
         heading = equation_name(saved, equation)
         shown[("Contribution", heading) if heading else ("", "Contribution")] = [*products, *totals]
+    steps = []
+    for name, line in lines.items():
+        own = saved.derivations[name]
+        given = {
+            other: example.raw[name] if other == name else patient[other] for other in own.inputs or [name]
+        }
+        inputs = ", ".join(f"{other} {as_text(value)}" for other, value in given.items())
+        steps.append([line, f"{inputs} gives {as_text(patient[name])}", *[""] * (shown.shape[1] - 2)])
+    shown = pd.DataFrame([*steps, *shown.to_numpy()], columns=shown.columns)
     note = (
         "A contribution is the coefficient times the term less its centre. The interval is for a new setting."
     )

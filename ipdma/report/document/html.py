@@ -135,7 +135,8 @@ class HtmlWriter(Writer):
     def calculator(self, model: ModelFile) -> str:
         script = (LAYOUT / "calculator.js").read_text(encoding="utf-8")
         return self.raw(
-            f'<h3>Risk calculator</h3><form class="calculator" data-model="{escape(model.json)}">'
+            f'<h3>Risk calculator</h3><form class="calculator" data-model="{escape(model.json)}" '
+            f'data-plan="{escape(model.plan)}">'
             '<div class="fields"></div><output aria-live="polite">The calculator needs JavaScript.</output>'
             f'<p class="note">It uses the equation in {model.name}.json and sends nothing anywhere. '
             f"It is for research, not for decisions about a patient.</p></form><script>{script}</script>"

@@ -13,7 +13,7 @@ from ipdma.report.develop.wording import ratio_name
 from ipdma.report.numbers import with_level
 from ipdma.report.signpost import signposted
 from ipdma.report.tables import cells, sentences, under_subheadings
-from ipdma.report.validation.performance import hidden_note, wide_cells
+from ipdma.report.validation.performance import hidden_note, printed_name, wide_cells
 from ipdma.stats.performance import MEASURES
 
 DIGITS = {"c": 3, "brier": 4}
@@ -37,7 +37,7 @@ def methods(result: Comparison, time_to_event: bool) -> Method:
 
 
 def ranking_table(result: Comparison) -> list[Block]:
-    shown = wide_cells(result.table, "model", "Model")
+    shown = wide_cells(_with_printed_names(result.table, result), "model", "Model")
     note = sentences(
         f"Estimates with {numbers.level_label(result.level)} confidence intervals, and ranks in "
         "square brackets. Calibration is ranked by its distance from the ideal.",
@@ -53,7 +53,7 @@ def ranking_table(result: Comparison) -> list[Block]:
 def differences_table(result: Comparison) -> list[Block]:
     table, level = result.differences.table, numbers.level_label(result.level)
     parts = {}
-    for measure, pairs in table.groupby("measure", sort=False):
+    for measure, pairs in _with_printed_names(table, result).groupby("measure", sort=False):
         pairs = pairs[pairs["reference"] == pairs["reference"].iloc[0]]
         columns = {
             "Comparison": list(pairs["model"] + " − " + pairs["reference"]),
@@ -76,6 +76,11 @@ def differences_table(result: Comparison) -> list[Block]:
     ]
 
 
+def _with_printed_names(table: pd.DataFrame, result: Comparison) -> pd.DataFrame:
+    names = {name: printed_name(name, result.banded) for name in result.models}
+    return table.assign(**{key: table[key].map(names) for key in ("model", "reference") if key in table})
+
+
 def _difference(row: Any) -> str:
     return numbers.with_interval(row.estimate, row.lower, row.upper, DIGITS[row.measure])
 
@@ -87,11 +92,13 @@ def difference_phrase(row: pd.Series, level: float) -> str:
 
 
 def answer(result: Comparison) -> Answer:
-    best, second = result.models[:2]
-    gap, table = result.differences.table.iloc[0], result.table
+    families = [result.banded.get(name, name) for name in result.models]
+    rival = next(place for place, family in enumerate(families) if family != families[0])
+    best, second = (printed_name(result.models[place], result.banded) for place in (0, rival))
+    gap, table = result.differences.table.query("measure == 'c'").iloc[rival - 1], result.table
     if not math.isfinite(gap.estimate):
         return Answer("The studies that the models share hold too few events or non-events to compare them.")
-    runner_up = f"{second}, which comes next," if len(result.models) > 2 else second
+    runner_up = f"{second}, which comes next," if len(set(families)) > 2 else second
     text = (
         f"In the participants that the models share{_from(result)}, {best} ranks first by its c statistic. "
         f"That of {runner_up} differs by {difference_phrase(gap, result.level)}."

@@ -3,20 +3,20 @@
 import pandas as pd
 
 from ipdma.analysis.validation.coverage import DEVELOPED, LACKS, TESTED, Coverage
-from ipdma.data.coding import Formula
 from ipdma.data.cohort import Cohort
-from ipdma.data.published import RISK_MARGIN, Model
+from ipdma.data.published import Model
 from ipdma.data.roster import HIDDEN
 from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Block, Export, Method, Table, cite, ref
+from ipdma.report.equation import derivation_note, range_text
 from ipdma.report.forest import MOST_LABELLED_ROWS, Panel, forest_figures
 from ipdma.report.signpost import signposted
-from ipdma.report.tables import by_horizon, by_study, sentences
+from ipdma.report.tables import by_horizon, by_study, cells, sentences
 from ipdma.stats.scales import CLOGLOG, LOGIT
 
 
 def methods(coverage: Coverage) -> Method:
-    bounded = [model.name for model in coverage.models if _has_certain_risks(model)]
+    bounded = [_stand_ins(model) for model in coverage.models if model.stand_ins]
     text = sentences(
         f"The published {'models were' if len(coverage.models) > 1 else 'model was'} applied as given in "
         f"{ref('tbl', 'published_terms')}, with nothing estimated again. A model was tested in every study "
@@ -24,10 +24,13 @@ def methods(coverage: Coverage) -> Method:
         any(model.given.risk for model in coverage.models) and "Ready-made risks were not imputed.",
         any(not model.gives_risks for model in coverage.models)
         and "A point score without a risk table predicts no risks, so only its discrimination was assessed.",
+        any(model.score for model in coverage.models)
+        and "A score with a risk table was assessed by the risks of its bands, and its c statistic also by "
+        "its points, which tell apart the participants within a band.",
         bounded
-        and f"Risks of exactly 0 or 1 have no linear predictor, so in {numbers.listed(bounded)} they were "
-        f"taken as {RISK_MARGIN:g} and {1 - RISK_MARGIN:g}; the calibration slope is sensitive to that "
-        "choice.",
+        and "A risk of exactly 0 or 1 has no linear predictor, so it was moved as if it had been rounded, "
+        f"without changing its rank: {'; '.join(bounded)}. If many participants have such a risk, the "
+        "calibration slope depends on that choice.",
     )
     return Method("The published models", text, covers=["predictions_method", "coding", "model_building"])
 
@@ -67,6 +70,9 @@ def terms_table(coverage: Coverage, cohort: Cohort) -> Table:
         "centre.",
         any(model.given.file for model in coverage.models)
         and "A model from a file codes its terms as that file says.",
+        derivation_note(
+            cohort.history.derivations, [name for model in coverage.models for name in model.coding.columns]
+        ),
         any(model.given.points for model in coverage.models) and "A score is the sum of its points.",
     )
     shown = shown.rename_axis(index="Term", columns=None).reset_index(allow_duplicates=True)
@@ -98,6 +104,31 @@ def coverage_table(coverage: Coverage) -> list[Block]:
         "model_coverage", "Which model could be tested where.", table, shown, note, covers=["counts"]
     )
     return signposted(printed, "show", "where studies or participants had to be left out")
+
+
+def ranges_table(outside: pd.DataFrame, cohort: Cohort) -> list[Block]:
+    if outside.empty:
+        return []
+    shown = pd.DataFrame(
+        {
+            "Model": outside["model"],
+            "Predictor": outside["predictor"],
+            "The model’s range": list(map(range_text, outside["lower"], outside["upper"])),
+            "Participants outside it": cells(outside, lambda row: _share(row.percent_outside)),
+        }
+    )
+    note = sentences(
+        "Shares of those with a recorded value, rounded up. They count in every result.",
+        (outside["status"] == HIDDEN).any()
+        and f"{numbers.WITHHELD} Hidden: fewer than {cohort.min_cell_count} participants.",
+    )
+    caption = "Participants outside the range that a model was built on."
+    table = Table("outside_range", caption, outside, shown, note, covers=["case_mix"])
+    return signposted(table, "show", "where a model’s risks are extrapolations")
+
+
+def _share(percent: float) -> str:
+    return "1% or less" if percent == 1 else f"{percent:.0f}%"
 
 
 def predictions(coverage: Coverage, spread: pd.DataFrame, cohort: Cohort) -> list[Block]:
@@ -145,7 +176,20 @@ def predictions(coverage: Coverage, spread: pd.DataFrame, cohort: Cohort) -> lis
     return signposted(blocks, "show", what)
 
 
-def answer(coverage: Coverage) -> Answer:
+def answer(coverage: Coverage, outside: pd.DataFrame | None = None) -> Answer:
+    where = _where_tested(coverage)
+    if outside is None or not (outside["percent_outside"] > 1).any():
+        return where
+    most = outside.loc[outside["percent_outside"].idxmax()]
+    text = (
+        f"{where.text} For {most.percent_outside:.0f}% of the participants, {most.predictor} is outside the "
+        f"range that {most.model} was built on."
+    )
+    advice = f"Their risks are extrapolations, unless the unit differs ({ref('tbl', 'outside_range')})."
+    return Answer(text, sentences(where.detail, advice))
+
+
+def _where_tested(coverage: Coverage) -> Answer:
     table, k, m = coverage.table, len(coverage.roster.studies), len(coverage.models)
     tested = (table["use"] == TESTED).groupby(table["model"], sort=False).sum()
     subject = coverage.models[0].name if m == 1 else "Both models" if m == 2 else f"All {m} models"
@@ -192,8 +236,6 @@ def _as_published(model: Model, cohort: Cohort) -> list[tuple[str, float]]:
     return terms if model.gives_risks else terms[1:]
 
 
-def _has_certain_risks(model: Model) -> bool:
-    if model.given.risk:
-        factor = model.coding.terms[0].factors[0]
-        return isinstance(factor, Formula) and f"== 0, {RISK_MARGIN}," in factor.text
-    return bool({0, 1} & set(model.given.risks.values()))
+def _stand_ins(model: Model) -> str:
+    taken = numbers.listed(f"{bound} as {value:.15g}" for bound, value in model.stand_ins.items())
+    return f"{model.name} takes {taken}"

@@ -8,7 +8,7 @@ import pandas as pd
 
 from ipdma.analysis.calibration import CalibrationCurves
 from ipdma.analysis.performance import Validated
-from ipdma.analysis.validation.performance import gives_risks, pooled_rows, study_rows
+from ipdma.analysis.validation.performance import banded, gives_risks, pooled_rows, study_rows
 from ipdma.data.cohort import Endpoint
 from ipdma.data.roster import HIDDEN
 from ipdma.report import numbers
@@ -22,6 +22,11 @@ SUMMARY_MEASURES = ("c", "slope", "citl", "oe", "brier")
 MOST_HEADLINES = 3
 
 
+def printed_name(name: str, with_bands: Mapping[str, str]) -> str:
+    """Beside a score's points, its other results are labelled as those of its risk table."""
+    return f"{name} (risk bands)" if name in with_bands.values() else name
+
+
 def methods(models: Sequence[Validated], time_to_event: bool) -> Method:
     fullest = sorted(models, key=gives_risks, reverse=True)
     return shared.performance_methods([model.performance for model in fullest], time_to_event)
@@ -33,7 +38,9 @@ def pooled_table(models: Sequence[Validated], endpoint: Endpoint) -> list[Block]
     which = "each model" if len(models) > 1 else "the model"
     caption = f"{subject}, pooled over the studies that test {which}." if several else f"{subject}."
     level = models[0].performance.level
-    table = shared.pooled_table(pooled_rows(models), "model", level, "validation_pooled", caption)
+    rows, with_bands = pooled_rows(models), banded(models)
+    named = rows.assign(model=[printed_name(name, with_bands) for name in rows["model"]])
+    table = replace(shared.pooled_table(named, "model", level, "validation_pooled", caption), data=rows)
     what = "the performance as published, before any updating"
     if several or table.shown is None:
         return signposted(table, "give", what)
@@ -52,26 +59,31 @@ def each_model(
 ) -> list[Block]:
     """Blocks are numbered by the model's place, since its name is the user's text."""
     blocks: list[Block] = [Export("validation_by_study", study_rows(models))]
-    for number, model in enumerate(models, start=1):
-        performance, name = model.performance, f"validation_{number}"
+    with_bands = banded(models)
+    places = [model.name for model in models if model.name not in with_bands]
+    for model in models:
+        performance, title = model.performance, printed_name(model.name, with_bands)
+        name = f"validation_{places.index(with_bands.get(model.name, model.name)) + 1}"
+        if model.name in with_bands:
+            name += "_points"
         own: list[Block] = []
         if len(performance.roster.studies) > 1:
             # A forest plot of one measure prints its numbers, but does not say why some are missing.
             if len(performance.measures) > 1 or performance.by_study["estimate"].isna().any():
-                own.append(shared.study_table(performance, name, f"{model.name}: performance in each study."))
+                own.append(shared.study_table(performance, name, f"{title}: performance in each study."))
             measures = [key for key in performance.measures if key in ("c", "slope", "citl", "oe")]
-            caption = f"{model.name}: performance in each study and pooled."
+            caption = f"{title}: performance in each study and pooled."
             own += shared.forest_plots(performance, f"{name}_forest", caption, measures)
-            own = signposted(own, "show", f"how the performance of {model.name} varies between the studies")
+            own = signposted(own, "show", f"how the performance of {title} varies between the studies")
         if model.name in curves:
-            curve, caption = curves[model.name], f"{model.name}: calibration{for_horizon(endpoint)}."
+            curve, caption = curves[model.name], f"{title}: calibration{for_horizon(endpoint)}."
             plots = shared.calibration_plots(curve, f"{name}_calibration", caption, endpoint=endpoint)
             own += signposted(
                 plots, "show", "at which levels of risk the predictions are too high or too low"
             )
             own.append(Export(f"{name}_calibration", curve.table))
         if own and len(models) > 1:
-            blocks.append(Heading(model.name))
+            blocks.append(Heading(title))
         blocks += own
     return blocks
 
@@ -102,28 +114,36 @@ def answer(models: Sequence[Validated], endpoint: Endpoint) -> list[Block]:
     if not known:
         return [Answer("There were too few events or non-events to report how well any model performs.")]
     known.sort(key=lambda model: -model.performance.pooled("c").estimate)
-    best, lowest = known[0], known[-1].performance.pooled("c").estimate
+    with_bands = banded(models)
+    names = {model.name: printed_name(model.name, with_bands) for model in models}
+    families: dict[str, list[Validated]] = {}
+    for model in known:
+        families.setdefault(with_bands.get(model.name, model.name), []).append(model)
+    (_, own), *rivals = families.items()
+    best = own[0]
     c = shared.performance_sentence(best.performance, "c")
-    if len(known) == 1:
-        text = f"{best.name} has a c statistic of {c}."
-    else:
-        others = f"That of {known[-1].name} is" if len(known) == 2 else f"The lowest, of {known[-1].name}, is"
-        text = f"{best.name} has the highest c statistic, {c}. {others} {numbers.number(lowest)}."
-    if gives_risks(best):
-        slope, ratio = (shared.performance_sentence(best.performance, key) for key in ("slope", "oe"))
-        subject = "Its calibration slope" if len(known) == 1 else f"The calibration slope of {best.name}"
+    parts = [f"{names[best.name]} has {'the highest c statistic,' if rivals else 'a c statistic of'} {c}."]
+    parts += [f"That of {names[model.name]} is {_c([model])}." for model in own[1:]]
+    for name, lowest in rivals[-1:]:
+        parts.append(f"{f'The lowest, of {name},' if rivals[1:] else f'That of {name}'} is {_c(lowest)}.")
+    for model in filter(gives_risks, own):
+        slope, ratio = (shared.performance_sentence(model.performance, key) for key in ("slope", "oe"))
+        subject = "Its calibration slope" if len(known) == 1 else f"The calibration slope of {model.name}"
         events = f"events{by_horizon(endpoint)}"
-        text += f" {subject} is {slope}, and its ratio of observed to expected {events} is {ratio}."
+        parts.append(f"{subject} is {slope}, and its ratio of observed to expected {events} is {ratio}.")
+    text = sentences(*parts)
     same = len({model.performance.roster.studies for model in models}) == 1
     detail = sentences(
         any(map(gives_risks, models))
         and "A slope below 1 means that predictions are too extreme, and a ratio above 1 that they are too "
         "low.",
+        with_bands
+        and "A score’s bands tie participants whom its points tell apart, so their c is usually lower.",
         not same and "The models were tested in different studies, so these values do not rank them.",
     )
     headlines = [
         Headline(
-            MEASURES[key].label + f", {model.name}" * (len(models) > 1),
+            MEASURES[key].label + f", {names[model.name]}" * (len(models) > 1),
             numbers.with_interval(pooled.estimate, pooled.lower, pooled.upper),
         )
         for model in known[:MOST_HEADLINES]
@@ -131,3 +151,9 @@ def answer(models: Sequence[Validated], endpoint: Endpoint) -> list[Block]:
         for pooled in [model.performance.pooled(key)]
     ]
     return [Answer(text, detail, covers=["performance"]), *headlines]
+
+
+def _c(family: Sequence[Validated]) -> str:
+    """Of a model, or of a score's points and its risk table."""
+    values = [numbers.number(one.performance.pooled("c").estimate) for one in sorted(family, key=gives_risks)]
+    return f"{values[0]} by its points and {values[1]} by its risk bands" if values[1:] else values[0]

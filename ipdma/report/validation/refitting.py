@@ -13,7 +13,7 @@ from ipdma.data.published import Model
 from ipdma.data.roster import SHOWN
 from ipdma.report import numbers
 from ipdma.report.blocks import Block, Export, Table, Text, ref
-from ipdma.report.equation import horizon_phrase
+from ipdma.report.equation import derivation_note, horizon_phrase
 from ipdma.report.tables import sentences, under_subheadings
 from ipdma.report.validation.performance import hidden_note, wide_cells
 
@@ -79,6 +79,7 @@ def coefficient_table(
         note,
         saved.horizon and f"The intercept is for the risk{horizon_phrase(saved, saved.horizon)}.",
         "SE, standard error" + ("; a coefficient without one was not estimated again." if 0 in se else "."),
+        derivation_note(saved.derivations, coding.columns),
         f"Saved as {file}.json.",
     )
     return Table(name, caption, data, shown, note, covers=["model", *RESULTS])

@@ -126,9 +126,7 @@ def updated_models(result: Updates) -> list[Block]:
             )
         else:
             blocks.append(Text(f"{update.model.name} is saved unchanged as {file}.json."))
-        blocks.append(
-            ModelFile(file, saved.to_json(), calculator=number == 1 and not saved.coding.has_formulas)
-        )
+        blocks.append(ModelFile(file, saved.to_json(), calculator=number == 1))
     return blocks
 
 
