@@ -88,9 +88,12 @@ def _shifts_to_one_mean_risk(sample: Sample, coefficients: np.ndarray) -> list[f
         return sample.outcome.link.natural(lp + shift).mean()
 
     target = np.mean([mean_risk(0, sample.x @ own) for own in coefficients])
+    lps = [sample.x @ own for own in coefficients]
     return [
-        brentq(lambda shift, lp: mean_risk(shift, lp) - target, -50, 50, (sample.x @ own,), xtol=1e-4)
-        for own in coefficients
+        brentq(
+            lambda shift, lp: mean_risk(shift, lp) - target, -50 - lp.max(), 50 - lp.min(), (lp,), xtol=1e-4
+        )
+        for lp in lps
     ]
 
 

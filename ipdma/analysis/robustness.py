@@ -64,7 +64,7 @@ def subgroup_performance(
     tables, event = [], cohort.frame[cohort.endpoint.column].to_numpy() == 1
     if cohort.endpoint.time:
         event &= cohort.frame[cohort.endpoint.time].to_numpy() <= cohort.endpoint.horizon
-    divided = {name: _divide(cohort, name, cuts) for name, cuts in subgroups.items()}
+    divided = {name: divide(cohort, name, cuts) for name, cuts in subgroups.items()}
     for part in _parts(validated):
         rows = part.rows(cohort) & cohort.analysed
         for name, groups in divided.items():
@@ -176,7 +176,7 @@ def _overall(cohort: Cohort, ratings: Mapping[str, BiasRatings]) -> dict[str, st
     return {study: rated[code_key(study)] for study in cohort.studies if code_key(study) in rated}
 
 
-def _divide(cohort: Cohort, name: str, cuts: Sequence[float]) -> pd.Categorical:
+def divide(cohort: Cohort, name: str, cuts: Sequence[float]) -> pd.Categorical:
     column, variable = cohort.frame[name], cohort.variables[name]
     if variable.kind != "continuous":
         if cuts:

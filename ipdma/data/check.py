@@ -1,6 +1,7 @@
 """Check a project's data without analysing them, and write the queries for each study's owner."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,6 @@ from ipdma.data.cells import Cells
 from ipdma.data.cohort import Cohort
 from ipdma.data.history import Query, Step
 from ipdma.data.load import Loading
-from ipdma.data.published import published_models
 from ipdma.data.queries import Finding
 from ipdma.errors import DataError
 from ipdma.params import Params
@@ -36,8 +36,10 @@ class Checked:
         return "\n".join(lines)
 
 
-def check_project(settings: Params, private_folder: Path) -> Checked:
-    """Raises one `DataError` with every problem. The queries are written even then."""
+def check_project(
+    settings: Params, private_folder: Path, further: Callable[[Cohort, Params], None]
+) -> Checked:
+    """Writes the queries, raises one `DataError` with every problem, then makes the `further` checks."""
     loading = Loading(settings)
     files = _write_queries(loading.findings, loading.ids, private_folder / "queries")
     try:
@@ -45,8 +47,7 @@ def check_project(settings: Params, private_folder: Path) -> Checked:
     except DataError as error:
         where = f"\nThe queries for the studies' owners are in {files[0].parent}." if files else ""
         raise DataError(f"{error}{where}") from error
-    if settings.workflow == "validate":
-        published_models(cohort, settings.models, settings.declared_columns())
+    further(cohort, settings)
     return Checked(_summary(cohort, loading.decisions), cohort.history.queries, files)
 
 

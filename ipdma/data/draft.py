@@ -75,11 +75,12 @@ def draft_params(
         if (times < 0).any():
             keep = {"keep": f"`{time}` >= 0", "reason": "Negative follow-up time", "if_missing": "keep"}
             keys["eligibility"] = [keep]
-    events, _ = event_indicator(rows.column(outcome), OutcomeParams(**keys["outcome"]), rows.study)
+    described = OutcomeParams(**keys["outcome"])
+    events, _ = event_indicator(rows.column(outcome), described, rows.study)
 
     taken = [fold(name) for name in (study, outcome, time) if name]
     others = [name for name in names if fold(name) not in taken]
-    candidates = shortlist(rows, others, analysed, events, is_timed=bool(time))
+    candidates = shortlist(rows, others, analysed, events, described)
     chosen = [candidate.name for candidate in candidates if not candidate.against]
     if not chosen:
         reasons = "; ".join(f"`{candidate.name}`: {candidate.against}" for candidate in candidates[:10])

@@ -14,8 +14,10 @@ from ipdma.data.events import event_indicator, follow_up
 from ipdma.data.file_columns import FileColumns
 from ipdma.data.flow import Flow, exclude_incomplete, exclude_ineligible, participant_ids, repeats
 from ipdma.data.harmonise import Harmoniser, declared
+from ipdma.data.hindsight import known_only_later
 from ipdma.data.history import Exclusion, History, Step
 from ipdma.data.kinds import Settled, settle
+from ipdma.data.magnitudes import check_column
 from ipdma.data.problems import Problems
 from ipdma.data.queries import Finding, Inspector
 from ipdma.data.sources import Data, open_sources
@@ -76,6 +78,7 @@ class Loading:
             with self.problems.noted():
                 self._settle(name, cells)
         self._inspect_rows()
+        self._inspect_predictors()
 
     def cohort(self) -> Cohort:
         self.problems.raise_any()
@@ -206,6 +209,9 @@ class Loading:
                 self.findings += inspector.codings(cells, settled.values.codes)
             else:
                 self.findings += inspector.measurements(cells, has_range=bool(given.range))
+                # Ready-made risks are modelled on a logarithmic scale.
+                if name not in self.settings.unimputed_columns():
+                    check_column(cells, self._study, settled.variable.per)
         self.decisions += [Step(name, action, ()) for action in actions]
 
     def _settled(self, name: str, cells: Cells) -> Settled:
@@ -242,3 +248,13 @@ class Loading:
         elif self._frame:
             frame, fingerprints = pd.DataFrame(self._frame, copy=False), self._sources.fingerprints
             self.findings += inspector.identical_rows(frame, blank, lambda at: fingerprints(self._rows[at]))
+
+    def _inspect_predictors(self) -> None:
+        frame, outcome = self._frame, self.outcome
+        if not set(self._outcome_names) <= set(frame):
+            return
+        predictors = {name: frame[name] for name in self.settings.predictors if name in frame}
+        event, time = frame[outcome.column], frame[outcome.time] if outcome.time else None
+        for name, reason in known_only_later(predictors, event, time, outcome.column).items():
+            text = f"May not be known when the prediction is made: {reason}"
+            self.findings += self._inspector.where_recorded(self._columns[name], text)

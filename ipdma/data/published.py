@@ -12,6 +12,7 @@ from ipdma.data.coding import Coding, Factor, Formula, Linear, Score, Term, Thre
 from ipdma.data.cohort import Cohort
 from ipdma.data.equation import Equation
 from ipdma.data.file_columns import own_column
+from ipdma.data.magnitudes import check_offset, far_from_the_rest
 from ipdma.data.model_file import load_model
 from ipdma.data.spelling import as_number
 from ipdma.data.variable import Variable
@@ -24,6 +25,7 @@ from ipdma.stats.scales import CLOGLOG, LOGIT, Scale
 # What a risk that was rounded to 0% is on average, roughly.
 WIDEST_MARGIN = 0.002
 MOST_ADDED_EVENTS = 0.05
+LARGEST_LP = 100
 Declared = Mapping[str, VariableParams]
 
 
@@ -94,7 +96,38 @@ def _published_model(name: str, given: PublishedModel, cohort: Cohort, declared:
         intercept = (link.link(1 - survival) if survival else given.intercept or 0) - given.centre
     coding, coefficients = Coding(terms=tuple(terms)), np.array([intercept, *weights])
     model = Model(name, coding, coefficients, given, developed_in, equation, predictors, stand_ins)
+    if not given.risk:
+        _check_magnitudes(model, cohort)
     return _with_risk_table(model, cohort, link) if given.risks else model
+
+
+def _check_magnitudes(model: Model, cohort: Cohort) -> None:
+    if model.gives_risks and not model.given.risks:
+        with np.errstate(all="ignore"):
+            absurd = np.abs(model.linear_predictor(cohort, cohort.frame))[cohort.analysed] > LARGEST_LP
+        if absurd.any():
+            rows = cohort.frame[cohort.analysed][absurd]
+            parts = np.abs(model.coding.matrix(rows) * model.coefficients)[0]
+            raise DataError(
+                f"Model `{model.name}` gives {absurd.sum():,} participant(s), the first in study "
+                f'"{cohort.studies[cohort.study_index[absurd][0]]}", a risk that is 0 or 1 to over forty '
+                f"decimals, mostly through `{model.coding.names[parts.argmax()]}`. Check its coefficient, "
+                "and the column's unit and `missing_codes`."
+            )
+    check_terms(model.coding, cohort)
+
+
+def check_terms(coding: Coding, cohort: Cohort) -> None:
+    """Refuse a term whose coefficient could not be estimated in floating point. They are not centred."""
+    for term in coding.terms:
+        values = term.uncentred(cohort.frame)[cohort.analysed]
+        check_offset(values, term.name)
+        if isinstance(term.factors[0], Formula) and (far := far_from_the_rest(values)).any():
+            raise DataError(
+                f"`{term.name}` is thousands of times further out for {far.sum():,} participant(s) than for "
+                f'the rest, first in study "{cohort.studies[cohort.study_index[far][0]]}". Check the '
+                "expression, and the column's `missing_codes`."
+            )
 
 
 def _with_risk_table(points: Model, cohort: Cohort, link: Scale) -> Model:

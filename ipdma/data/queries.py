@@ -55,6 +55,11 @@ class Inspector:
             query = Query(self.names[study], cells.name, text)
             yield Finding(query, cells=cells, rows=start + np.flatnonzero(rows[start:stop]))
 
+    def where_recorded(self, cells: Cells, text: str) -> Iterator[Finding]:
+        """For a doubt about the whole column."""
+        for study in np.flatnonzero(self._count(~cells.empty)):
+            yield self._finding(study, cells.name, text)
+
     def gaps(self, cells: Cells) -> Iterator[Finding]:
         missing = self._count(cells.empty)
         for study in np.flatnonzero(missing > MUCH_MISSING * self.sizes):

@@ -11,11 +11,13 @@ from ipdma.data.cells import Cells
 from ipdma.data.coding import INTERCEPT, Term, terms_of
 from ipdma.data.facts import constant_within
 from ipdma.data.harmonise import Harmoniser
+from ipdma.data.hindsight import known_only_later
 from ipdma.data.kinds import Settled, settle
+from ipdma.data.magnitudes import check_column
 from ipdma.data.usable import collinear
 from ipdma.errors import DataError
 from ipdma.params import Params
-from ipdma.params.data import VariableParams
+from ipdma.params.data import OutcomeParams, VariableParams
 
 MOST_TERMS = 12
 MOST_LEVELS = 8
@@ -36,11 +38,16 @@ class Candidate:
 
 
 def shortlist(
-    rows: Harmoniser, names: Sequence[str], analysed: np.ndarray, event: np.ndarray, is_timed: bool
+    rows: Harmoniser, names: Sequence[str], analysed: np.ndarray, event: np.ndarray, outcome: OutcomeParams
 ) -> list[Candidate]:
     study = pd.Categorical(rows.study[analysed])
     candidates = [_candidate(rows, name, analysed, study) for name in names]
-    _choose(candidates, study.codes, event[analysed], is_timed)
+    columns = {each.name: each.settled.values for each in candidates if each.settled}
+    time = rows.column(outcome.time).numbers[analysed] if outcome.time else None
+    doubts = known_only_later(columns, event[analysed], time, outcome.column)
+    for candidate in candidates:
+        candidate.against = doubts.get(candidate.name, candidate.against)
+    _choose(candidates, study.codes, event[analysed], is_timed=bool(outcome.time))
     return candidates
 
 
@@ -50,6 +57,14 @@ def _is_study_level(cells: Cells, study: pd.Categorical) -> bool:
     except DataError:
         return False
     return len(values) == len(study.categories) and values.nunique() > 1
+
+
+def _has_usable_scale(cells: Cells, study: pd.Categorical) -> bool:
+    try:
+        check_column(cells, study)
+    except DataError:
+        return False
+    return True
 
 
 def _candidate(rows: Harmoniser, name: str, analysed: np.ndarray, study: pd.Categorical) -> Candidate:
@@ -70,6 +85,7 @@ def _candidate(rows: Harmoniser, name: str, analysed: np.ndarray, study: pd.Cate
         f"over {MOST_LEVELS} categories": len(levels) > MOST_LEVELS,
         "has a rare category": levels and values.value_counts().min() < rare,
         "a reserved name": name == INTERCEPT,
+        "has a value or a scale that no model can take": not levels and not _has_usable_scale(cells, study),
     }
     return Candidate(name, settled, next((reason for reason, applies in reasons.items() if applies), ""))
 
@@ -90,8 +106,8 @@ def _choose(candidates: list[Candidate], study: np.ndarray, event: np.ndarray, i
             candidate.against = "looks like a centre's number: no two studies share a value"
         elif pairs["study"].is_unique:
             candidate.against = "varies only between studies"
-        elif any(_gives_away(term.uncentred(trial), event) for term in own):
-            candidate.against = "nearly the same as the outcome"
+        elif candidate.settled.variable.levels and _has_one_outcome_in_a_category(values, event, is_timed):
+            candidate.against = "one of its categories has no events, or only events"
         elif terms and len(terms) + len(own) > room:
             candidate.against = f"the draft stops at {room} coefficient(s)"
         elif twins := next(collinear([*terms, *own], trial), None):
@@ -100,7 +116,7 @@ def _choose(candidates: list[Candidate], study: np.ndarray, event: np.ndarray, i
             terms, frame = [*terms, *own], trial
 
 
-def _gives_away(values: np.ndarray, event: np.ndarray) -> bool:
-    known = ~np.isnan(values)
-    with np.errstate(all="ignore"):
-        return bool(abs(np.corrcoef(values[known], event[known])[0, 1]) > 0.8)
+def _has_one_outcome_in_a_category(values: pd.Categorical, event: np.ndarray, is_timed: bool) -> bool:
+    """Its coefficient would then be infinite."""
+    shares = pd.Series(event).groupby(values, observed=True).mean()
+    return bool(shares.min() == 0 or (shares.max() == 1 and not is_timed))

@@ -54,6 +54,8 @@ def _lacking_facts(cohort: Cohort, settings: Params) -> Iterator[str]:
             yield f"`{name}` is missing for every study. Leave it out of `study_covariates`."
     if (group := settings.model.separate_by) and lacking[group].any():
         yield f"`{group}` is missing for {some(lacking.index[lacking[group]])}. Give every study a value."
+    elif group and cohort.study_facts.loc[list(cohort.studies), group].is_unique:
+        yield f"Every study has its own value of `{group}`, so none can be left out. Remove `separate_by`."
 
 
 def _horizon_out_of_reach(endpoint: Endpoint, frame: pd.DataFrame) -> Iterator[str]:

@@ -44,6 +44,7 @@ def check_files(params: Path, data: Path | None, audience: str | None) -> "Check
 
         return check_review(project.settings)
     from ipdma.data.check import check_project
+    from ipdma.run.foresee import foresee
 
     project.workspace.create()
-    return check_project(project.settings, project.workspace.root)
+    return check_project(project.settings, project.workspace.root, foresee)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from ipdma.data.check import check_project
@@ -5,7 +6,8 @@ from ipdma.data.draft import draft_params
 from ipdma.data.load import load_cohort
 from ipdma.errors import DataError, IpdmaError
 from ipdma.params import load_params
-from tests.data.projects import participants, settings, with_cells
+from ipdma.run.foresee import foresee
+from tests.data.projects import participants, queries, settings, with_cells
 
 
 def drafted(folder, data, *arguments, **options):
@@ -67,7 +69,9 @@ def test_check_tries_the_published_models(tmp_path):
     participants().to_csv(tmp_path / "data.csv", index=False)
     models = {"Old": {"intercept": -1, "coefficients": {"pupil": 0.5}}}
     with pytest.raises(IpdmaError, match="Old"):
-        check_project(settings(data=tmp_path / "data.csv", workflow="validate", models=models), tmp_path)
+        check_project(
+            settings(data=tmp_path / "data.csv", workflow="validate", models=models), tmp_path, foresee
+        )
 
 
 def test_check_writes_each_owners_queries_even_when_it_fails(tmp_path):
@@ -75,10 +79,67 @@ def test_check_writes_each_owners_queries_even_when_it_fails(tmp_path):
     data.to_csv(tmp_path / "data.csv", index=False)
     keys = {"data": tmp_path / "data.csv", "id": "id"}
     with pytest.raises(DataError, match="range of 18 to 100"):
-        check_project(settings(**keys, predictors={"age": {"range": [18, 100]}}), tmp_path)
+        check_project(settings(**keys, predictors={"age": {"range": [18, 100]}}), tmp_path, foresee)
     (sheet,) = (tmp_path / "queries").iterdir()
     assert "line 63 of data.csv, id P61: 430" in sheet.read_text(encoding="utf-8")
 
-    checked = check_project(settings(**keys, predictors=["sex"]), tmp_path)
+    checked = check_project(settings(**keys, predictors=["sex"]), tmp_path, foresee)
     assert "90 participants in 3 studies" in checked.summary
     assert not sheet.exists()
+
+
+def two_endpoints(names):
+    """Relapse and death, which often follows it, beside predictors with misleading names."""
+    rng, data = np.random.default_rng(2), participants(900).drop(columns="dead")
+    relapse, end = rng.exponential(900, 900), rng.uniform(300, 3000, 900)
+    death = np.minimum(relapse + rng.exponential(700, 900), rng.exponential(5000, 900))
+    smoker = rng.integers(0, 2, 900)
+    data = data.assign(
+        smoking=smoker,
+        smoking_years=smoker * rng.integers(1, 40, 900),
+        er_status=rng.integers(0, 2, 900),
+        prior_relapse=rng.integers(0, 2, 900),
+        prothrombin_time=rng.normal(12, 1, 900).round(1),
+    )
+    last = np.minimum(death, end)
+    later = [np.minimum(relapse, last).round(), (relapse < last) * 1, last.round(), (death < end) * 1]
+    return data.assign(**dict(zip(names, later, strict=True))), list(data)[1:]
+
+
+@pytest.mark.parametrize(
+    ("names", "is_timed"),
+    [
+        (["rtime", "recur", "dtime", "death"], True),
+        (["v1", "v2", "v3", "v4"], True),
+        (["mi_days", "mi", "daysToEnd", "end"], False),
+        (["time1", "status1", "time2", "status2"], False),
+    ],
+)
+@pytest.mark.parametrize("place", [0, 2])
+def test_the_draft_leaves_out_other_endpoints_and_says_why(tmp_path, names, is_timed, place):
+    data, baseline = two_endpoints(names)
+    data.to_csv(tmp_path / "data.csv", index=False)
+    time, outcome = names[place : place + 2]
+    cohort = drafted(tmp_path, tmp_path / "data.csv", "centre", outcome, time=time if is_timed else None)
+    assert list(cohort.predictors) == baseline
+    assert not [query for query in cohort.history.queries if "May not be known" in query.text]
+    assert f"# {names[2 - place]}: # looks like a follow-up time" in (tmp_path / "draft.yml").read_text()
+
+
+def test_check_queries_predictors_that_come_after_baseline(tmp_path):
+    data, _ = two_endpoints(["v1", "v2", "v3", "v4"])
+    dead = data["v4"] == 1
+    data = data.assign(
+        ward=np.where(dead & (data.index % 2 == 0), 3, data.index % 3),
+        autopsy=data["weight"].where(dead) + data.index % 7,
+        left=np.where(dead, 1, 20) + data.index % 20,
+    )
+    later = ["v1", "v2", "ward", "autopsy", "left"]
+    outcome = {"column": "v4", "time": "v3", "horizon": 1000}
+    cohort = load_cohort(settings(outcome=outcome, predictors=["age", "sex", *later]), data)
+    assert {column for _, column, text in queries(cohort) if "May not be known" in text} == set(later)
+
+
+def test_the_draft_of_the_burns_data_takes_all_that_is_known_on_admission(tmp_path, public_data):
+    cohort = drafted(tmp_path, public_data / "burn1000.csv", "facility", "death", event=["Dead"])
+    assert cohort.predictors == ("age", "gender", "race", "tbsa", "inh_inj", "flame")

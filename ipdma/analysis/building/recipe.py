@@ -8,6 +8,7 @@ import numpy as np
 from ipdma.analysis.building.terms import interaction_terms, polynomial_scale, power_terms, spline_terms
 from ipdma.data.coding import Term, terms_of
 from ipdma.data.cohort import Cohort
+from ipdma.data.magnitudes import check_offset, check_power
 from ipdma.data.variable import Variable
 from ipdma.errors import DataError, ParamsError
 from ipdma.params.building import Bootstrap, BuildingParams, Selection, Shape
@@ -85,6 +86,9 @@ def write_recipe(cohort: Cohort, settings: BuildingParams) -> Recipe:
     variables = {name: cohort.variables[name] for name in cohort.predictors}
     for name, shape in settings.shapes.items():
         _check_shape(cohort, variables[name], shape)
+    for name in {name for pair in settings.interactions for name in pair}:
+        if variables[name].kind == "continuous":
+            check_offset(cohort.frame[name].to_numpy(), name)
     polynomials = {}
     if settings.selection and settings.selection.method == "fractional_polynomials":
         declared = {*settings.shapes, *(name for pair in settings.interactions for name in pair)}
@@ -117,6 +121,8 @@ def _check_shape(cohort: Cohort, variable: Variable, shape: Shape) -> None:
         raise ParamsError(
             f"`shapes` names '{name}', which is {variable.kind}. Only numbers can have a shape."
         )
+    if shape.knots and not cohort.frame[name].between(shape.knots[0], shape.knots[-1]).any():
+        raise DataError(f"No value of '{name}' lies between its `knots`. Give them in its own unit.")
     powers = shape.powers
     needs_positive = len(set(powers)) < len(powers) or any(power <= 0 for power in powers)
     if needs_positive or any(power % 1 for power in powers):
@@ -127,3 +133,5 @@ def _check_shape(cohort: Cohort, variable: Variable, shape: Shape) -> None:
                 "shift that makes them positive, as in `shapes: "
                 f"{{{name}: {{powers: {list(powers)}, shift: 1}}}}`."
             )
+    for term in power_terms(variable, powers, shape.shift, variable.per):
+        check_power(term.uncentred(cohort.frame), name)

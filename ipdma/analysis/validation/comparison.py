@@ -45,18 +45,21 @@ class Comparison(Result):
 def comparable(models: Sequence[Validated], names: Sequence[str] = ()) -> list[Validated]:
     """The named models or else, going from the most widely tested, all that still share a participant."""
     if names:
-        named = [model for model in models if model.name in names]
-        if len(named) < len(set(names)) or not shared_rows(named).any():
-            raise ParamsError(
-                f"The models under `compare`, {some(names)}, cannot all be tested in any one study. "
-                "Name fewer, or leave `compare` out."
-            )
-        return named
+        require_shared_rows({model.name: model.rows for model in models}, names)
+        return [model for model in models if model.name in names]
     chosen: list[Validated] = []
     for model in sorted(models, key=lambda model: -model.rows.sum()):
         if shared_rows([*chosen, model]).any():
             chosen.append(model)
     return [model for model in models if any(model is other for other in chosen)]
+
+
+def require_shared_rows(tested_in: Mapping[str, np.ndarray], names: Sequence[str]) -> None:
+    if not set(names) <= set(tested_in) or not np.all([tested_in[name] for name in names], axis=0).any():
+        raise ParamsError(
+            f"The models under `compare`, {some(names)}, cannot all be tested in any one study. "
+            "Name fewer, or leave `compare` out."
+        )
 
 
 def shared_rows(models: Sequence[Validated]) -> np.ndarray:

@@ -76,13 +76,13 @@ def scorable(cohort: Cohort, model: Model, rows: np.ndarray) -> np.ndarray:
         return usable
     within = cohort.restricted(usable)
     recorded = cohort.frame[usable]
-    for term in model.coding.terms:
+    for term in (*(model.score.coding.terms if model.score else ()), *model.coding.terms):
         complete = recorded[list(set(term.columns))].notna().all(axis=1).to_numpy()
         if (undefined := complete & ~np.isfinite(term.uncentred(recorded))).any():
             first = within.studies[within.study_index[undefined][0]]
             raise DataError(
                 f"`{term.name}` in `{model.name}` has no value for {undefined.sum():,} participants, the "
-                f'first in study "{first}", as with the logarithm of 0. '
+                f'first in study "{first}", as with a division by 0 or the logarithm of 0. '
                 "Check the expression, the column's unit and its `missing_codes`."
             )
     usable[usable] = np.logical_and.reduce(

@@ -1,7 +1,7 @@
 """How well does each published model perform?"""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -17,12 +17,23 @@ from ipdma.stats.performance import FEW_EVENTS
 DISCRIMINATION = ("c", "c_uno")
 
 
+@dataclass(frozen=True)
+class _Ranks:
+    """Points may be on any scale, so only their order goes into the measures."""
+
+    scorer: Scorer
+
+    def linear_predictor(self, cohort: Cohort, frame: pd.DataFrame) -> np.ndarray:
+        distinct, ranks = np.unique(self.scorer.linear_predictor(cohort, frame), return_inverse=True)
+        return ranks / len(distinct)
+
+
 def validate(
     cohort: Cohort, name: str, scorer: Scorer, rows: np.ndarray, level: float = 0.95, risks: bool = True
 ) -> Validated:
     """In the participants of `rows`. Without `risks` the scorer only ranks them, so only c is kept."""
     with np.errstate(all=None if risks else "ignore"):
-        performance = assess(cohort.restricted(rows), scorer, level, brier=risks)
+        performance = assess(cohort.restricted(rows), scorer if risks else _Ranks(scorer), level, brier=risks)
     return Validated(name, scorer, rows, performance if risks else _discrimination_only(performance))
 
 
