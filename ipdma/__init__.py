@@ -7,16 +7,13 @@ __version__ = "0.1.0"
 
 # Imported on first use, so that the command starts without numpy and pandas.
 _EXPORTS = {
-    "api": ["read_cohort"],
+    "api": [
+        *("read_cohort", "fit_studies", "pool_coefficients", "compare_variants", "explain_heterogeneity"),
+        *("cross_validate", "calibration_curves", "fit_final_model", "saved_model"),
+    ],
     "analysis.agreement": ["compare_predictions"],
-    "analysis.calibration": ["calibration_curves"],
     "analysis.case_mix": ["compare_case_mix"],
-    "analysis.cross_validation": ["cross_validate"],
-    "analysis.effects": ["fit_studies", "pool_coefficients"],
-    "analysis.final_model": ["fit_final_model", "saved_model"],
-    "analysis.global_model": ["compare_variants"],
     "analysis.predict": ["predict"],
-    "analysis.study_covariates": ["explain_heterogeneity"],
     "data.demo": ["simulate_consortium"],
     "data.model_file": ["load_model"],
     "errors": ["IpdmaError"],

@@ -119,7 +119,7 @@ def init(
 def check(
     params: Annotated[Path, Argument(help="A params file.")], data: Data = None, audience: Audience = None
 ) -> None:
-    """Check the settings and the data, without fitting anything."""
+    """Check the settings and the data, and whether the model can be fitted to them."""
     from ipdma.run.start import check_files
 
     print(check_files(params, data, audience))
