@@ -126,16 +126,27 @@ class _File:
                 values[variable.name] = self.patients.values(
                     variable.model_copy(update={"range": None}), advice
                 )
-                self._refuse_another_coding(variable)
+        for name in self.patients.unnamed:
+            with problems.noted():
+                self._refuse_another_coding(name)
         problems.raise_any()
         return values
 
-    def _refuse_another_coding(self, variable: Variable) -> None:
-        unnamed = np.sum(self.patients.unnamed.get(variable.name, 0))
-        if variable.other and unnamed > MOST_UNNAMED * np.sum(~self.patients.column(variable.name).empty):
+    def other(self, name: str) -> str | None:
+        """The level of a predictor that takes the categories which the file does not name."""
+        return next((variable.other for variable in self.predictors if variable.name == name), None)
+
+    def _refuse_another_coding(self, name: str) -> None:
+        """A column that is only read by `derive` may rightly hold many values, but not only new ones."""
+        known = ~self.patients.unnamed[name] & ~self.patients.column(name).empty
+        share = known.sum() / (known.sum() + self.patients.unnamed[name].sum())
+        if share == 0 or (self.other(name) and share < 1 - MOST_UNNAMED):
+            levels = [
+                level for one in self.predictors if one.name == name and one.other for level in one.levels
+            ]
             raise DataError(
-                f"it knows `{variable.name}` as {some(variable.levels)}, but over {MOST_UNNAMED:.0%} of the "
-                "participants have other values. Recode them with the column's `map` under `variables`."
+                f"it knows `{name}` as {some(levels or self.derivations[name].choices)}, but {1 - share:.0%} of "
+                "the participants have other values. Recode them with the column's `map` under `variables`."
             )
 
 
@@ -178,6 +189,11 @@ class FileColumns:
             names: dict[str, str] = {}
             for name in file.needed:
                 names[name] = self._add_derivation(file, name, file.derivations[name].reading(names))
+            for name in file.patients.unnamed:
+                taken = f'taken as "{other}"' if (other := file.other(name)) else "used as they stood"
+                self.steps.append(
+                    Step(names[name], f"Values that {file.name} does not name were {taken}", ())
+                )
             for variable in file.predictors:
                 with problems.noted():
                     self._add_predictor(file, variable, names[variable.name])
@@ -239,10 +255,7 @@ class FileColumns:
         self.cells[name] = cells = replace(file.patients.column(variable.name), name=name)
         own = {"name": name, "label": label if name == variable.name else own_column(label, file.name)}
         values = file.values[variable.name] if variable.levels else measurements(cells)
-        actions = []
-        if variable.other and variable.name in file.patients.unnamed:
-            actions.append(f'Categories that the model does not name were taken as "{variable.other}"')
-        self.settled.setdefault(name, Settled(variable.model_copy(update=own), values, tuple(actions)))
+        self.settled.setdefault(name, Settled(variable.model_copy(update=own), values))
 
 
 def _same(one: Cells, other: Cells) -> bool:

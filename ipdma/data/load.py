@@ -209,8 +209,7 @@ class Loading:
                 self.findings += inspector.codings(cells, settled.values.codes)
             else:
                 self.findings += inspector.measurements(cells, has_range=bool(given.range))
-                # Ready-made risks are modelled on a logarithmic scale.
-                if name not in self.settings.unimputed_columns():
+                if self._gets_a_coefficient(name):
                     check_column(cells, self._study, settled.variable.per)
         self.decisions += [Step(name, action, ()) for action in actions]
 
@@ -225,6 +224,13 @@ class Loading:
             known = {"other": in_file.other, "usual_range": in_file.usual_range}
             return replace(settled, variable=settled.variable.model_copy(update=known))
         return settled
+
+    def _gets_a_coefficient(self, name: str) -> bool:
+        """As it stands. A ready-made risk gets one only for its logarithm."""
+        settings = self.settings
+        uses = Counter([*settings.predictors, *settings.extra_columns()])
+        is_auxiliary = name in settings.missing.auxiliary and uses[name] == 1
+        return not is_auxiliary and name not in settings.unimputed_columns()
 
     def _published_columns(self) -> set[str]:
         declared_columns = self.settings.declared_columns()

@@ -1,14 +1,14 @@
 """A saved model's predictors, from columns that may hold raw values or values that are already derived."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
 import pandas as pd
 
-from ipdma.data.cells import Cells, chosen
-from ipdma.data.conform import check_range, conform, could_be_rare, spelt_as
+from ipdma.data.cells import Cells, chosen, code_key
+from ipdma.data.conform import check_range, conform, could_be_rare, outside, spelt_as
 from ipdma.data.derivation import Derivation
 from ipdma.data.harmonise import is_limit
 from ipdma.data.model_file import SavedModel
@@ -177,6 +177,12 @@ class Patients(Steps):
             may_be_derived &= set(given.numbers[changed]) <= set(replacements(parse(own.derive or "")) or ())
         elif name not in self._variables and not made.empty.all():
             may_be_derived &= made.is_word.any() == given.is_word.any()
+        if may_be_derived and own.range and (compared := changed & ~made.empty).any():
+            # One value outside the declared range may be a slip, but all of them rule a reading out.
+            if outside(given, own.range)[compared].all():
+                return made
+            if outside(made, own.range)[compared].all():
+                return self._taken(given)
         if may_be_derived:
             if answer == DERIVED:
                 return self._taken(given)
@@ -216,7 +222,7 @@ class Patients(Steps):
         return made.equals(given) | made.spelt_out().equals(given.spelt_out())
 
     def _fits(self, cells: Cells) -> bool:
-        """Whether a predictor can hold these values. Its range is no evidence, since a slip breaks it."""
+        """Whether a predictor can hold such values, its range apart."""
         try:
             if variable := self._variables.get(cells.name):
                 conform(cells, variable.model_copy(update={"range": None}))
@@ -268,7 +274,8 @@ class Patients(Steps):
     def _stored(self, name: str, origin: str, own: Derivation) -> Cells:
         everywhere = self._derivations.missing_codes if name in self._derivations.columns else ()
         cells = replace(self._supplied.cells(origin), name=name)
-        return self._cleaned(cells, (*everywhere, *own.missing_codes), (*own.levels, *own.map))
+        cells = self._cleaned(cells, (*everywhere, *own.missing_codes), (*own.levels, *own.map))
+        return _by_label(cells, self._derivations[name].choices)
 
     def _as_it_stands(self, name: str) -> Cells:
         own = self._own(name)
@@ -301,6 +308,15 @@ class Patients(Steps):
         """An open question about one of its inputs comes first, since it may settle this one."""
         if not self._answers.about(name) and not self.questions.keys() & self._derivations.behind([name]):
             self.questions[name] = question
+
+
+def _by_label(cells: Cells, choices: Mapping[str, str]) -> Cells:
+    """Where the model's data had labelled codes, a label finds its code, whatever code this file gives it."""
+    labels = {code_key(code): label for code, label in choices.items() if label != code}
+    found = [(cells.matches([label]), code) for code, label in labels.items()]
+    if not any(rows.any() for rows, _ in found):
+        return cells
+    return replace(cells.spelt_out().recoded(found), labels=labels)
 
 
 def _is_rounded(given: np.ndarray, exact: np.ndarray) -> np.ndarray:

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from numpy.testing import assert_allclose
 from scipy.special import expit
@@ -94,13 +95,33 @@ def test_values_that_can_only_be_one_are_not_asked_about(name, settings, values,
     assert_allclose(risks(model, pd.DataFrame({name: values})), by_hand)
 
 
-def test_a_files_labels_are_not_overruled_by_the_models_codes(tmp_path):
-    import pyreadstat
+def test_a_declared_range_settles_it_only_if_it_rules_out_every_value():
+    model = one("chol", {"factor": 0.02586, "range": [1, 20]})
+    for values in ([200, 250], [5.172, 6.465]):
+        assert_allclose(
+            risks(model, pd.DataFrame({"chol": values})), expit(-1.5 + 0.2 * np.array([5.172, 6.465]))
+        )
+    with pytest.raises(DataError, match="--raw chol "):
+        ipdma.predict(model, pd.DataFrame({"chol": [200, 5.2]}))
 
+
+def test_a_files_labels_are_not_overruled_by_the_models_codes(tmp_path):
     labels = {"sex": {1: "Female", 2: "Male"}}
     pyreadstat.write_sav(pd.DataFrame({"sex": [1, 2]}), tmp_path / "new.sav", variable_value_labels=labels)
     with pytest.raises(DataError, match="--derived sex "):
         ipdma.predict(one("sex", {"map": {1: "Male", 2: "Female"}}), tmp_path / "new.sav")
+
+
+@pytest.mark.parametrize("condition", ["sex == 2", 'sex == "Female"'])
+def test_an_expression_on_labelled_codes_follows_the_labels(tmp_path, condition):
+    def labelled(name, frame, labels):
+        pyreadstat.write_sav(frame, tmp_path / name, variable_value_labels={"sex": labels})
+        return tmp_path / name
+
+    model = one("female", {"derive": condition}, labelled("old.sav", RAW, {1: "Male", 2: "Female"}))
+    other_codes = labelled("new.sav", pd.DataFrame({"sex": [2, 1]}), {1: "Female", 2: "Male"})
+    for patients in (other_codes, pd.DataFrame({"sex": ["male", "Female"]})):
+        assert_allclose(risks(model, patients), expit([-1.5, -1.4]))
 
 
 def test_a_derived_column_beside_its_inputs():

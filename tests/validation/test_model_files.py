@@ -110,8 +110,18 @@ def test_a_category_that_the_validation_lacks_stays_in_the_model(file):
 
 
 def test_another_coding_is_not_taken_for_rare_categories(file):
-    with pytest.raises(DataError, match="over 20% of the participants have other values"):
+    with pytest.raises(DataError, match=r"knows `origin` as .* of the participants have other values"):
         prepare(NEW.assign(origin=NEW["origin"].replace("S", "Sud")), {"M": file(predictors=["origin"])})
+
+
+def test_values_that_an_expression_has_never_seen_are_reported_or_refused(file):
+    model = {"M": file(predictors={"anterior": EVERYTHING["predictors"]["anterior"]})}
+    cohort, _ = prepare(NEW.replace("LACS", "POCS"), model)
+    assert "Values that M does not name were used as they stood" in [
+        step.action for step in cohort.history.steps
+    ]
+    with pytest.raises(DataError, match="100% of the participants have other values"):
+        prepare(NEW.assign(stroke=NEW["stroke"].str[0] + "x"), model)
 
 
 def test_a_declared_range_holds_unless_the_project_declares_its_own(file):
