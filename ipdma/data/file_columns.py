@@ -145,8 +145,9 @@ class _File:
                 level for one in self.predictors if one.name == name and one.other for level in one.levels
             ]
             raise DataError(
-                f"it knows `{name}` as {some(levels or self.derivations[name].choices)}, but {1 - share:.0%} of "
-                "the participants have other values. Recode them with the column's `map` under `variables`."
+                f"it knows `{name}` as {some(levels or self.derivations[name].choices)}, but "
+                f"{1 - share:.0%} of the participants have other values. Recode them with the column's `map` "
+                "under `variables`."
             )
 
 

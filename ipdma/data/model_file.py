@@ -52,6 +52,8 @@ class SavedModel(Section):
             raise ValueError("a term uses a column that is not among the predictors")
         if any(variable.other not in (None, *variable.levels) for variable in self.predictors):
             raise ValueError("a predictor's `other` must be one of its levels")
+        if any(variable.levels and variable.usual_range for variable in self.predictors):
+            raise ValueError("a predictor with levels cannot have a `usual_range`")
         return self
 
     @property

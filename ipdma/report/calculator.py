@@ -9,6 +9,7 @@ from typing import Any
 from ipdma.data.cells import NO, YES, code_key
 from ipdma.data.coding import Formula
 from ipdma.data.derivation import Derivation
+from ipdma.data.harmonise import is_limit
 from ipdma.data.model_file import SavedModel
 from ipdma.data.spelling import as_number
 from ipdma.data.variable import Variable
@@ -62,10 +63,12 @@ def _field(name: str, own: Derivation, variable: Variable | None, is_read: bool)
     elif is_read and has_words and not is_mapped and (own.derive or not (own.levels or variable)):
         options.append({"value": ANY_OTHER, "text": ANY_OTHER, "cell": _cell(ANY_OTHER)})
     changes_numbers = not options and (own.derive or own.factor)
-    hint = f"Enter {own.source or name} as recorded. The model {_without_source(own).description}."
+    changes_unit = changes_numbers and not is_limit(name, own)
+    result = f", to get {unit}" if unit and changes_unit else ""
+    hint = f"Enter {own.source or name} as recorded. The model {_without_source(own).description}{result}."
     return {
         "name": name,
-        "label": f"{label} ({unit})" if unit and not changes_numbers else label,
+        "label": f"{label} ({unit})" if unit and not changes_unit else label,
         "hint": hint if changes_numbers else "",
         "range": None if changes_numbers else (variable.range if variable else own.range),
         "options": options,

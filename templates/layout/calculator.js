@@ -212,7 +212,10 @@
   function result() {
     const values = harmonised(entered());
     const outside = plan.columns.find(({ name, range }) => isOutside(values.get(name), range));
-    if (outside) return [`${outside.label} must be from ${outside.range.join(" to ")}.`];
+    if (outside) {
+      const derived = outside.is_shown ? `, but comes to ${Number(values.get(outside.name).number.toPrecision(4))}` : "";
+      return [`${outside.label} must be from ${outside.range.join(" to ")}${derived}.`];
+    }
     const equation = model.equations.find((each) => each.group === group.value && String(each.horizon) === horizon.value);
     if (!equation && group.value !== "") return ["The model has no equation for this setting and horizon."];
     const cells = new Map(plan.columns.map((column) => [column.name, conformed(values.get(column.name), column)]));
