@@ -158,7 +158,7 @@ def _curve_steps(variable: Variable, frame: pd.DataFrame) -> Iterator[_Step]:
     column = frame[variable.name]
     lowest, lower, median, upper, highest = round_values(column)
     pairs = [pair for pair in ((lower, upper), (lowest, median), (median, highest)) if pair[0] < pair[1]]
-    for start, end in dict.fromkeys(pairs or [(median, *_either_side(column))]):
+    for start, end in dict.fromkeys(pairs or [(median, _either_side(column)[0])]):
         name = f"{variable.name}[{_text(end)} vs {_text(start)}]"
         yield _Step(name, f"{variable.label}: {_text(end)} vs {_text(start, variable)}", start, end, 1)
 

@@ -31,10 +31,14 @@ from ipdma.stats.variants import (
 
 FEWEST_FOR_RANDOM_EFFECTS = 5
 MOST_FAILED_SIMULATIONS = 0.2
+# With fewer, the fully stratified model's Laplace likelihood keeps rising with T, whatever the truth.
+FEWEST_EVENTS_PER_PARAMETER = 2
 NOTABLE_SHIFT = 1.0
 WITHOUT_RANDOM_SLOPES: tuple[Variant, ...] = ("single_fit", "common_effect")
 
-Untested = Literal["few_studies", "many_coefficients", "per_study_intercepts", "no_predictors", "fit_failed"]
+Untested = Literal[
+    "few_studies", "many_coefficients", "few_events", "per_study_intercepts", "no_predictors", "fit_failed"
+]
 
 
 @dataclass(frozen=True, repr=False)
@@ -142,6 +146,9 @@ def compare_variants(cohort: Cohort, settings: GlobalModel | None = None, seed: 
     worth_fitting = (
         WITHOUT_RANDOM_SLOPES if simple_only else [v for v in get_args(Variant) if v != "rank_2" or p > 2]
     )
+    sparse = k > p and cohort.roster.rarer.sum() < FEWEST_EVENTS_PER_PARAMETER * p * (p + 3) / 2
+    if sparse:
+        worth_fitting = [variant for variant in worth_fitting if variant != "fully_stratified"]
     variants = [variant for variant in get_args(Variant) if variant in (*worth_fitting, settings.variant)]
     structures = {variant: structure_for(cohort, variant, settings) for variant in variants}
     imputed = fit_global_models(cohort, structures)
@@ -152,6 +159,7 @@ def compare_variants(cohort: Cohort, settings: GlobalModel | None = None, seed: 
         "no_predictors": p == 1,
         "many_coefficients": k <= p,
         "per_study_intercepts": per_study,
+        "few_events": sparse,
         "fit_failed": bool(set(variants) - {"rank_2"} - set(fits)),
     }
     untested = next((reason for reason, applies in obstacles.items() if applies), None)

@@ -58,6 +58,9 @@ class Loading:
         self._variable_names = [name for name in wanted if name not in self._outcome_names]
 
         self._sources = open_sources(settings, data)
+        self._case_control = tuple(
+            name for name, own in self._sources.own.items() if own.sampling == "case_control"
+        )
         self._harmoniser = Harmoniser(settings, self._sources)
         self._select_eligible()
         self._inspector = Inspector(self._study)
@@ -109,7 +112,7 @@ class Loading:
             history=history,
             min_cell_count=self.settings.min_cell_count,
             classical_intervals=self.settings.prediction_interval == "classical",
-            case_control=tuple(name for name, own in sources.own.items() if own.sampling == "case_control"),
+            case_control=self._case_control,
         )
         Problems(obstacles(cohort, self.settings)).raise_any()
         return cohort
@@ -198,6 +201,8 @@ class Loading:
             )
             self._frame[name], actions = events, (action,)
             self.findings += inspector.outcomes(name, events)
+            if not self.outcome.time:
+                self.findings += inspector.sampling(name, events, self._case_control)
         elif name == self.outcome.time:
             self._frame[name] = follow_up(cells)
             self.findings += inspector.measurements(cells, has_range=bool(given.range), is_time=True)

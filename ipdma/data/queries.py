@@ -1,7 +1,7 @@
 """Things in a study's data that its owner should be asked about."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from ipdma.data.history import Query
 from ipdma.params.text import fold
 
 MUCH_MISSING = 0.1
+MOST_CONTROLS = 5
 USUAL_CODES = [
     *(sign * float(digit * length) for sign in (1, -1) for digit in "789" for length in range(1, 7)),
     *(-1, 97, 98, 997, 998, 9997, 9998, 99.9, 999.9, 99.99),
@@ -138,6 +139,27 @@ class Inspector:
             expected = (with_event + without) * counts.sum() / (with_event + without).sum()
             for study in np.flatnonzero((counts == 0) & (expected >= _ENOUGH / 2)):
                 yield self._finding(study, name, text)
+
+    def sampling(self, name: str, event: np.ndarray, declared: Collection[str]) -> Iterator[Finding]:
+        """Studies with far more events than usual, or with more and a round number of controls for each."""
+        cases, controls = self._count(event == 1), self._count(event == 0)
+        cohorts = ~np.isin(self.names, list(declared)) & (cases + controls > 0)
+        odds = (cases + 0.5) / (controls + 0.5)
+        for study in np.flatnonzero(cohorts & (np.minimum(cases, controls) >= 2 * _ENOUGH)):
+            others = cohorts & (np.arange(len(odds)) != study)
+            if not others.any() or odds[study] < 1 / (MOST_CONTROLS + 0.1):
+                continue
+            times_usual, per_case = odds[study] / np.median(odds[others]), controls[study] / cases[study]
+            is_round = abs(per_case - max(round(per_case), 1)) <= 0.02
+            if times_usual >= (2 if is_round else 5):
+                text = (
+                    "So many have the event that it may be a case-control sample. If so, declare its sampling"
+                )
+                detail = (
+                    f"{cases[study]:,} of {cases[study] + controls[study]:,} have it. If they were sampled "
+                    "by outcome, set `sampling: case_control` for the study under `studies`."
+                )
+                yield self._finding(study, name, text, detail)
 
     def identical_rows(
         self, frame: pd.DataFrame, cells: Cells, fingerprints: Callable[[np.ndarray], np.ndarray]

@@ -28,8 +28,16 @@ def obstacles(cohort: Cohort, settings: Params) -> list[str]:
     elif not cohort.endpoint.time and not (frame[cohort.endpoint.column] == 0).any():
         found.append(f"Every analysed participant has the event.{losses}")
     found += _horizon_out_of_reach(cohort.endpoint, frame)
+    if cohort.case_control and cohort.endpoint.time:
+        found.append(
+            "`sampling: case_control` needs a binary outcome. Leave such a study out with `exclude_studies`."
+        )
     if settings.workflow != "develop":
         return found
+    if cohort.roster.case_control.all():
+        found.append(
+            "Every study is a case-control sample, so none gives a baseline risk. A model needs a cohort."
+        )
     if len(cohort.studies) < 2:
         found.append(
             f"Developing a model needs two studies or more, but only {some(cohort.studies)} is left.{losses}"

@@ -59,10 +59,15 @@ def methods(studies: Studies, history: History) -> list[Block]:
         if endpoint.horizon
         else "binary"
     )
+    sampled = np.array(studies.roster.studies)[np.flatnonzero(studies.roster.case_control)].tolist()
     data = sentences(
         f"Individual participant data came from {supplied}{files}.",
         f"The outcome, “{endpoint.label}”, was analysed as {kind}.",
         history.competing and "Competing events were censored, so hazards are cause-specific.",
+        sampled
+        and "Participants were sampled by outcome in "
+        f"{numbers.listed(map(numbers.study_name, sampled), 12)}. Such a study informs the effects and "
+        "discrimination, but not baseline risk or calibration, and its share of events is no risk.",
         f"Columns were harmonised by declared rules ({ref('tbl', 'harmonisation')}), and each study was "
         "screened for variables with over 10% missing, values outside a declared range, suspect codes or "
         f"units, and repeated rows {cite('allotey2017')}.",
@@ -171,7 +176,7 @@ def answer(studies: Studies, history: History) -> list[Block]:
     roster, table = studies.roster, studies.table
     n, events = int(roster.n.sum()), roster.total_events()
     size = numbers.counted(n, "participant")
-    share = "" if studies.endpoint.time else f" ({_share(*events, n)})"
+    share = "" if studies.endpoint.time or roster.case_control.any() else f" ({_share(*events, n)})"
     smallest = (
         f"fewer than {roster.min_cell_count}"
         if roster.is_small(roster.n).any()

@@ -184,3 +184,31 @@ def test_near_separation_gets_firths_fit(outcome):
         0
     ]
     assert fit.firth and fit.se[1] < 30
+
+
+def test_check_asks_about_a_study_that_looks_like_a_case_control_sample():
+    def queried(**settings):
+        queries = as_cohort(with_case_controls(), **settings).history.queries
+        return {query.study for query in queries if "case-control" in query.text}
+
+    assert (queried(), queried(**DECLARED)) == ({"S0", "S1"}, set())
+    with pytest.raises(ipdma.IpdmaError, match="none gives a baseline risk"):
+        as_cohort(with_case_controls().query("study < 'S2'"), **DECLARED)
+
+
+def test_a_model_is_validated_and_updated_beside_case_control_studies(tmp_path):
+    model = {"Low": {"intercept": -4.2, "coefficients": dict(zip("abc", TRUTH[1:], strict=True))}}
+    settings = {
+        "workflow": "validate",
+        "predictors": {},
+        "models": model,
+        "stages": {"skip": ["good_performance"]},
+    }
+    shown = run_on(with_case_controls(), tmp_path, **settings, **DECLARED)
+    pooled = shown.tables["validation_pooled"].set_index("measure")
+    assert pooled["estimate"]["citl"] == pytest.approx(0.7, abs=0.15)
+    assert pooled["n_studies"].to_dict() == {"c": 8, "slope": 6, "citl": 6, "oe": 6, "brier": 6}
+    assert shown.tables["updated_1"]["estimate"][0] == pytest.approx(-3.5, abs=0.15)
+    alone = run_on(with_case_controls().query("study < 'S2'"), tmp_path, **settings, **DECLARED)
+    alone.check_well_formed()
+    assert list(alone.tables["validation_pooled"].dropna(subset="estimate")["measure"]) == ["c"]

@@ -79,14 +79,15 @@ def answer(mix: CaseMix) -> Answer:
     )
     spread = f"The standard deviation of the linear predictor {_range(rows['lp_sd'])}"
     shares = f"The share of participants with an event {_range(rows['events'] / rows['n'], numbers.percent)}"
-    # Under censoring, that share mostly reflects the length of follow-up.
-    first = spread if mix.time_to_event else shares
+    # Under censoring, that share mostly reflects follow-up, and with case-control samples the design.
+    shows_risk = not (mix.time_to_event or mix.roster.case_control.any())
+    first = shares if shows_risk else spread
     text = (
         f"{first}{among}. The membership c statistic, which is 0.5 for a study just like the rest, "
         f"{_range(rows['membership_c'])}."
     )
     detail = sentences(
-        not mix.time_to_event and f"{spread}.",
+        shows_risk and f"{spread}.",
         "A wider spread gives a higher c statistic in validation, even when the effects are the same.",
     )
     return Answer(text, detail)

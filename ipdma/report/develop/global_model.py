@@ -23,6 +23,7 @@ from ipdma.stats.variants import GlobalFit
 UNTESTED = {
     "few_studies": f"there are fewer than {FEWEST_FOR_RANDOM_EFFECTS} studies",
     "many_coefficients": "the studies do not outnumber the coefficients",
+    "few_events": "there are too few events for the fully stratified model",
     "per_study_intercepts": "an intercept per study was asked for",
     "no_predictors": "the model has no predictor",
     "fit_failed": "a model that it needs did not converge",
