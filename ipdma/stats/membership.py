@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.optimize import minimize
+from scipy.special import ndtr, ndtri
 
 from ipdma.stats.binary import share_below
 from ipdma.stats.fit import find_aliases
@@ -11,6 +12,8 @@ from ipdma.stats.slices import study_slices
 CELLS_IN_CACHE = 2**17
 # Too weak to move a c statistic, but it ends the fit when a study can be told apart perfectly.
 RIDGE = 1e-3
+# Under this, chance alone would give a study that is just like the rest a c of 0.6 or more.
+ROWS_PER_TERM = 10
 
 
 def membership_c(x: np.ndarray, study: np.ndarray, n_studies: int) -> np.ndarray:
@@ -29,7 +32,15 @@ def membership_c(x: np.ndarray, study: np.ndarray, n_studies: int) -> np.ndarray
         n, others = rows.stop - rows.start, len(x) - (rows.stop - rows.start)
         below = share_below(np.sort(log_probability), np.sort(log_probability[rows])).mean() * len(x)
         c[number] = (below - n / 2) / others
-    return c
+    return _without_optimism(c, np.bincount(study, minlength=n_studies), kept.sum() - 1)
+
+
+def _without_optimism(c: np.ndarray, sizes: np.ndarray, n_terms: int) -> np.ndarray:
+    """Normal groups a distance d apart have c = Φ(d / √2), and chance adds p(1/n₁ + 1/n₂) to d²."""
+    chance = n_terms * (1 / sizes + 1 / (sizes.sum() - sizes))
+    # A study that is told apart perfectly counts as if one pair were out of order.
+    squared = 2 * ndtri(c.clip(0.5, 1 - 1 / sizes / (sizes.sum() - sizes) / 2)) ** 2
+    return np.where(sizes < ROWS_PER_TERM * n_terms, ndtr(np.sqrt((squared - chance).clip(0) / 2)), c)
 
 
 def _fit_multinomial(columns: np.ndarray, own_rows: list[slice]) -> tuple[np.ndarray, np.ndarray]:

@@ -123,6 +123,13 @@ def pool_mixed_estimates(imputed: Sequence[MixedEstimate], level: float, classic
     return Pooled.around(float(value), float(se), half_width, tau, k, level, None if classical else variance)
 
 
+def errors_by_size(ses: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Standard errors of the same average size that depend on `sizes` alone, and not on the estimates."""
+    known = np.isfinite(ses) & (sizes > 0)
+    unit_variance = np.average(ses[known] ** 2 * sizes[known], weights=sizes[known]) if known.any() else 0
+    return np.sqrt(unit_variance / sizes)
+
+
 def pool_by_size(
     values: np.ndarray,
     ses: np.ndarray,
@@ -136,10 +143,8 @@ def pool_by_size(
     A c of 1 from three events then counts for little, not for everything. The result is carried to `scale`
     by the delta method.
     """
-    known = np.isfinite(ses) & (sizes > 0)
-    unit_variance = np.average(ses[known] ** 2 * sizes[known], weights=sizes[known]) if known.any() else 0
     with np.errstate(divide="ignore", invalid="ignore"):
-        smoothed = np.sqrt(unit_variance / sizes)
+        smoothed = errors_by_size(ses, sizes)
         natural = pool(values, smoothed, level, classical=True)
         centre, stretch = scale.to_link(natural.estimate, 1)
         if np.isfinite(centre):

@@ -15,6 +15,7 @@ from ipdma.params.validate import GoodPerformance
 from ipdma.stats.binary import Binary
 from ipdma.stats.joint_performance import correlation, pool_pairs, resampled_scores
 from ipdma.stats.scales import z_quantile
+from tests.consortia import simulate_frame
 from tests.validation.invented import COX, MODELS, SURVIVAL, TRUE, from_r, invented_frame, validated
 
 FRAME = invented_frame()
@@ -115,3 +116,11 @@ def test_a_true_model_is_likely_to_perform_well_and_an_overfitted_one_is_not():
 def test_small_studies_are_left_out_by_size_and_not_by_their_own_events():
     roster = Roster(tuple("abcd"), np.array([1000, 150, 50, 50]), np.array([100, 8, 12, 5]), 5)
     assert list(large_enough(roster, np.ones(4, bool))) == [True, True, False, False]
+
+
+def test_a_weak_models_joint_slope_is_not_biased_in_small_studies():
+    frame = simulate_frame(k=40, n=250, tau=(0.2, 0, 0, 0), truth=np.array([-2, 0.25, 0, 0]))
+    cohort, models = validated(frame, {"Weak": {"intercept": -2, "coefficients": {"a": 0.25}}})
+    joint = joint_performance(cohort, models, GoodPerformance(resamples=50), seed=1).table
+    # The studies' own standard errors put it 0.3 below the slope's univariate pool.
+    assert joint["estimate"][0] == pytest.approx(models[0].performance.pooled("slope").estimate, abs=0.05)

@@ -15,6 +15,8 @@ from ipdma.parallel import generator, map_tasks
 from ipdma.params.validate import GoodPerformance
 from ipdma.stats.joint_performance import Bivariate, correlation, pool_pairs, resampled_scores
 from ipdma.stats.meta import is_poolable
+from ipdma.stats.meta_tests import effective_size
+from ipdma.stats.performance import errors_by_size
 from ipdma.stats.scales import LOGIT, t_quantile
 
 CALIBRATION = ("slope", "citl")
@@ -57,9 +59,12 @@ def joint_performance(
             if used.sum() >= FEWEST_STUDIES:
                 values = np.column_stack([logit_c, scores.values[measure]])[used]
                 ses = np.column_stack([logit_se, scores.ses[measure]])[used]
-                fit = fits[model.name, measure] = pool_pairs(
-                    values, ses, within[used], level, cohort.classical_intervals
-                )
+                # The two errors are so correlated that any noise in their ratio would bias the slope.
+                sizes = effective_size(roster.n, roster.events)[used]
+                ses = np.column_stack([errors_by_size(own, sizes) for own in ses.T])
+                correlations = np.full(len(sizes), np.average(within[used], weights=sizes))
+                fit = pool_pairs(values, ses, correlations, level, cohort.classical_intervals)
+                fits[model.name, measure] = fit
                 record |= _summary(fit, level) | {"within_correlation": within[used].mean()}
                 record["probability"] = fit.probability(LOGIT.link(good.c), getattr(good, measure))
             records.append(record | {"status": SHOWN if "probability" in record else NOT_ESTIMABLE})

@@ -8,6 +8,7 @@ from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Method, Table, cite
 from ipdma.report.studies import printed_note, studies_with_results
 from ipdma.report.tables import cells, sentences
+from ipdma.stats.membership import ROWS_PER_TERM
 
 # Below this, the membership model fits a study's noise and its c statistic is too high.
 SMALL_FOR_MEMBERSHIP = 50
@@ -21,6 +22,8 @@ def methods(mix: CaseMix) -> Method:
         f"model predicted each participant’s study from the predictors, with and without {outcome} "
         f"{cite('debray2015')}.",
         "Its c statistic for one study against the rest is 0.5 if that study cannot be told from them.",
+        f"In a study with fewer than {ROWS_PER_TERM} participants per term, what chance adds to it was taken "
+        "off.",
         mix.n_imputations > 1 and "These summaries are means over the imputations.",
     )
     return Method("Case mix", text, covers=["heterogeneity_method"])
@@ -51,8 +54,6 @@ def table(mix: CaseMix) -> Table:
     note = sentences(
         "LP, linear predictor; SD, standard deviation. The single fit is one model for all studies, so its "
         "LP reflects case mix alone; a study’s own model also reflects that study’s effects.",
-        (mix.roster.n < SMALL_FOR_MEMBERSHIP).any()
-        and f"The membership c is optimistic for studies of under {SMALL_FOR_MEMBERSHIP} participants.",
         printed_note(mix.table, mix.roster, "case_mix"),
         (mix.table["events"].isna() & (mix.table["status"] != HIDDEN)).any()
         and f"Events alone are hidden ({numbers.WITHHELD}) where very few came after the horizon.",

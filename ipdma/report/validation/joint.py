@@ -34,6 +34,8 @@ def methods(result: JointPerformance) -> Method | None:
         f"{numbers.count(result.good.resamples)} bootstrap samples.",
         result.failed_resamples
         and f"In all, {numbers.counted(result.failed_resamples, 'sample')} gave no estimate.",
+        "All studies were given the average correlation, and variances that depend only on their numbers of "
+        "events and non-events, since their own would bias the slope.",
         "The method takes each estimate to be normal, so if a study had few events, only those large "
         f"enough to expect {FEW_EVENTS} events and non-events were used. A new setting’s pair follows a "
         "bivariate t distribution, from which the probability of good performance was integrated.",
