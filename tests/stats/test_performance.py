@@ -87,11 +87,10 @@ def test_the_closed_test_stops_at_the_first_model_that_is_not_beaten(p_values, s
 
 
 def test_small_studies_that_are_alike_have_a_membership_c_near_a_half():
-    rng, study = np.random.default_rng(0), np.repeat(np.arange(40), 15)
-    x = np.column_stack([np.ones(600), rng.normal(size=(600, 7))])
+    rng, study = np.random.default_rng(0), np.repeat(np.arange(200), 15)
+    x = np.column_stack([np.ones(3000), rng.normal(size=(3000, 7))])
     x[study == 0, 1] += 2
-    c = membership_c(x, study, 40)
-    # The truths are Φ(2 / √2) and 0.5. The apparent c of those that are alike averages 0.69, and the corrected
-    # one cannot fall below 0.5.
+    c = membership_c(x, study, 200)
+    # The truths are Φ(2 / √2) and 0.5. Uncorrected, the latter averages 0.69. Corrected, it stops at 0.5.
     assert c[0] == pytest.approx(0.92, abs=0.06)
     assert c[1:].mean() < 0.6
