@@ -9,6 +9,7 @@ from ipdma.analysis.performance import POOLED_COLUMNS
 from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN
 from ipdma.stats.meta import Pooled, is_poolable, pool
 from ipdma.stats.meta_tests import MIN_FOR_ASYMMETRY, Asymmetry, funnel_asymmetry
+from ipdma.stats.papers import PooledPapers, count_papers, paper_averages, pool_papers
 from ipdma.stats.scales import Scale
 
 # As they read within a sentence.
@@ -39,6 +40,8 @@ class Estimates:
     ideal: float | None = None
     """The natural value of perfect calibration, around which a funnel plot draws its contours."""
     classical_intervals: bool = False
+    papers: np.ndarray | None = None
+    """Each study's paper, in a review where some share one. Otherwise the studies are independent."""
 
     @property
     def title(self) -> str:
@@ -52,32 +55,73 @@ class Estimates:
     def shown(self) -> np.ndarray:
         return self.usable if self.hidden is None else self.usable & ~self.hidden
 
+    @property
+    def unit(self) -> str:
+        """The noun for what is independent."""
+        return "study" if self.papers is None else "paper"
+
+    @property
+    def units(self) -> str:
+        """Its plural."""
+        return "studies" if self.papers is None else "papers"
+
+    def papers_of(self, kept: np.ndarray) -> np.ndarray | None:
+        """The papers of the studies in a mask."""
+        return None if self.papers is None else self.papers[kept]
+
+    def n_units(self, kept: np.ndarray) -> int:
+        """How many of the studies in a mask are independent."""
+        return int(kept.sum()) if self.papers is None else count_papers(self.papers[kept])
+
+    def averaged(self) -> "Estimates":
+        """With each paper as one study, as precise as if all its rows had the same participants."""
+        if self.papers is None:
+            return self
+        values, ses = paper_averages(self.values, self.ses, self.papers)
+        names = np.unique(self.papers)
+        return replace(self, studies=names, values=values, ses=ses, size=None, papers=None)
+
+    def counting_rows(self, pooled: Pooled) -> Pooled:
+        """A result for the `averaged` papers, with the number of rows behind it."""
+        return pooled if self.papers is None else PooledPapers.of(pooled, int(self.usable.sum()))
+
     def pool(self, level: float, kept: np.ndarray | None = None) -> Pooled:
         kept = np.ones(len(self.values), bool) if kept is None else kept
-        return pool(self.values[kept], self.ses[kept], level, classical=self.classical_intervals)
+        values, ses = self.values[kept], self.ses[kept]
+        if self.papers is None:
+            return pool(values, ses, level, classical=self.classical_intervals)
+        return pool_papers(values, ses, self.papers[kept], level, self.classical_intervals)
 
     def common_effect(self, level: float) -> Pooled:
         """Inverse-variance pooling that assumes no heterogeneity, and so says nothing about it."""
-        pooled = pool(self.values, self.ses, level, fixed_effect=True)
-        return replace(pooled, tau=np.nan, i2=np.nan, pi_lower=np.nan, pi_upper=np.nan)
+        independent = self.averaged()
+        pooled = pool(independent.values, independent.ses, level, fixed_effect=True)
+        return self.counting_rows(replace(pooled, tau=np.nan, i2=np.nan, pi_lower=np.nan, pi_upper=np.nan))
 
     def row(self, pooled: Pooled, withheld: bool = False) -> dict[str, str | float]:
         """A tidy row on the natural scale."""
         natural = (Pooled(pooled.n_studies) if withheld else pooled).natural(self.scale)
         status = HIDDEN if withheld else SHOWN if np.isfinite(pooled.estimate) else NOT_ESTIMABLE
         numbers = {name: getattr(natural, name) for name in POOLED_COLUMNS}
-        return {
+        row = {
             "model": self.model,
             "measure": self.measure,
             "studies": pooled.n_studies,
             **numbers,
             "status": status,
         }
+        if isinstance(pooled, PooledPapers):
+            row |= {"studies": pooled.n_rows, "papers": pooled.n_studies}
+            row |= {"tau_between": pooled.tau_between, "tau_within": pooled.tau_within}
+        return row
 
     def without_studies(self) -> "Estimates":
         """The names alone, for results that a report may read."""
         nothing = np.empty(0)
-        return replace(self, studies=nothing, values=nothing, ses=nothing, size=None, hidden=None)
+        papers = None if self.papers is None else nothing
+        return replace(
+            self, studies=nothing, values=nothing, ses=nothing, size=None, hidden=None, papers=papers
+        )
 
 
 @dataclass(frozen=True)
@@ -87,20 +131,20 @@ class Influence:
     overall: Pooled
     """On the natural scale."""
     table: pd.DataFrame
-    """The pooled result without each `study`, largest change first. It is empty below three studies."""
+    """The pooled result without each `study` or paper, largest change first. It is empty below three."""
 
 
 def leave_one_out(estimates: Estimates, level: float = 0.95) -> Influence:
-    overall, positions = estimates.pool(level).natural(estimates.scale), np.arange(len(estimates.values))
-    shown = estimates.shown
-    rows = [
-        {
-            "study": estimates.studies[at],
-            **estimates.row(estimates.pool(level, positions != at), not shown[at]),
-        }
-        for at in (positions[estimates.usable] if overall.n_studies >= 3 else ())
-    ]
-    table = pd.DataFrame(rows, columns=["model", "measure", "study", "studies", *POOLED_COLUMNS, "status"])
+    overall = estimates.pool(level).natural(estimates.scale)
+    names = estimates.studies if estimates.papers is None else estimates.papers
+    units = np.arange(len(names)) if estimates.papers is None else pd.factorize(names)[0]
+    rows = []
+    for unit in np.unique(units[estimates.usable]) if overall.n_studies >= 3 else ():
+        own = units == unit
+        row = estimates.row(estimates.pool(level, ~own), withheld=not estimates.shown[own].any())
+        rows.append(row | {"study": names[own][0]})
+    columns = list(estimates.row(overall))
+    table = pd.DataFrame(rows, columns=[*columns[:2], "study", *columns[2:]])
     table.insert(5, "change", table["estimate"] - overall.estimate)
     table = table.sort_values("change", key=abs, ascending=False, kind="stable", ignore_index=True)
     return Influence(estimates.without_studies(), level, overall, table)
@@ -116,16 +160,24 @@ class Funnel:
     n_studies: int
     test: Asymmetry | None
     """None with too few studies, or if they are all of one size."""
+    n_tested_units: int
 
 
 def funnel(estimates: Estimates, level: float = 0.95) -> Funnel:
     """The test rests on the studies' sizes unless most of them lack one."""
     usable, size = estimates.usable, estimates.size
     sized = usable & (size > 0) if size is not None else np.zeros_like(usable)
-    if size is not None and sized.sum() >= max(MIN_FOR_ASYMMETRY, usable.sum() / 2):
-        test = funnel_asymmetry(estimates.values[sized], estimates.ses[sized], size[sized], level)
+    if size is not None and estimates.n_units(sized) >= MIN_FOR_ASYMMETRY and 2 * sized.sum() >= usable.sum():
+        tested, size = sized, size[sized]
     else:
-        test = funnel_asymmetry(estimates.values[usable], estimates.ses[usable], None, level)
+        tested, size = usable, None
+    values, ses, papers = estimates.values[tested], estimates.ses[tested], estimates.papers_of(tested)
     points = pd.DataFrame({"study": estimates.studies, "value": estimates.values, "se": estimates.ses})
-    centre = estimates.pool(level).estimate
-    return Funnel(estimates.without_studies(), centre, points[estimates.shown], int(usable.sum()), test)
+    return Funnel(
+        of=estimates.without_studies(),
+        centre=estimates.pool(level).estimate,
+        points=points[estimates.shown],
+        n_studies=int(usable.sum()),
+        test=funnel_asymmetry(values, ses, size, level, papers),
+        n_tested_units=estimates.n_units(tested),
+    )

@@ -6,10 +6,11 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.estimates import Estimates
-from ipdma.stats.meta import MetaRegression, meta_regression, pool
-from ipdma.stats.meta_tests import combination, moderator_p_value
+from ipdma.stats.meta import MetaRegression
+from ipdma.stats.meta_tests import combination
+from ipdma.stats.papers import regress, row_weights, sandwich_of
 
-# Studies beyond the number of coefficients, without which the residual heterogeneity is anyone's guess.
+# Studies or papers beyond the number of coefficients, without which the residual τ is anyone's guess.
 SPARE_STUDIES = 2
 
 
@@ -21,14 +22,18 @@ class Moderator:
     level: float
     characteristic: str
     n_studies: int
+    n_units: int
+    """Those that are independent: the papers, where some studies share one."""
     n_lacking: int
     """Studies with an estimate but no value of the characteristic."""
     fit: MetaRegression | None
     tau_before: float
+    shares: dict[str, np.ndarray]
+    """Where some studies share a paper, each paper's share of each coefficient's variance."""
 
     @property
     def p_value(self) -> float:
-        return moderator_p_value(self.fit) if self.fit else np.nan
+        return self.fit.p_value if self.fit else np.nan
 
     @property
     def explained(self) -> float:
@@ -84,11 +89,8 @@ def subgroups(estimates: Estimates, column: pd.Series, level: float = 0.95) -> S
         gives_one_away = pooled.n_studies == 1 and not estimates.shown[members].any()
         names = {"characteristic": str(column.name), "group": str(groups.categories[code])}
         rows.append(names | estimates.row(pooled, gives_one_away))
-    fit, tau = _regress(estimates, used, groups.codes[used, None] == present[1:])
-    counts = int(used.sum()), int((estimates.usable & ~used).sum())
-    return Subgroups(
-        estimates.without_studies(), level, str(column.name), *counts, fit, tau, pd.DataFrame(rows)
-    )
+    found = _regress(estimates, level, str(column.name), used, groups.codes[used, None] == present[1:])
+    return Subgroups(**vars(found), table=pd.DataFrame(rows))
 
 
 def trend(estimates: Estimates, column: pd.Series, level: float = 0.95, over_all: bool = False) -> Trend:
@@ -98,25 +100,44 @@ def trend(estimates: Estimates, column: pd.Series, level: float = 0.95, over_all
     varies = len(np.unique(x[used])) > 1
     known = x[np.isfinite(x) if over_all else used]
     mean, sd = (float(known.mean()), float(known.std(ddof=1))) if varies else (np.nan, np.nan)
-    fit, tau = _regress(estimates, used, (x[used, None] - mean) / sd) if varies else (None, np.nan)
+    terms = (x[used, None] - mean) / sd if varies else np.empty((used.sum(), 0))
+    found = _regress(estimates, level, str(column.name), used, terms)
+    weights = 1 / (estimates.ses[used] ** 2 + (found.fit.tau**2 if found.fit else 0))
+    if found.fit and estimates.papers is not None:
+        weights = row_weights(found.fit, estimates.ses[used], estimates.papers[used])
     shown = used & estimates.shown
     points = pd.DataFrame(
         {
             "study": estimates.studies[shown],
             "x": x[shown],
             "estimate": estimates.scale.natural(estimates.values[shown]),
-            "weight": 1 / (estimates.ses[shown] ** 2 + (fit.tau**2 if fit else 0)),
+            "weight": weights[shown[used]],
         }
     )
-    counts = int(used.sum()), int((estimates.usable & ~used).sum())
-    return Trend(estimates.without_studies(), level, str(column.name), *counts, fit, tau, mean, sd, points)
+    return Trend(**vars(found), mean=mean, sd=sd, points=points)
 
 
-def _regress(
-    estimates: Estimates, used: np.ndarray, terms: np.ndarray
-) -> tuple[MetaRegression | None, float]:
-    k, p = terms.shape
-    if p == 0 or k < p + 1 + SPARE_STUDIES:
-        return None, np.nan
-    values, ses = estimates.values[used], estimates.ses[used]
-    return meta_regression(values, ses, np.column_stack([np.ones(k), terms])), pool(values, ses).tau
+def _regress(estimates: Estimates, level: float, name: str, used: np.ndarray, terms: np.ndarray) -> Moderator:
+    (k, p), n_units = terms.shape, estimates.n_units(used)
+    fit, tau_before, shares = None, np.nan, {}
+    if p > 0 and n_units >= p + 1 + SPARE_STUDIES:
+        values, ses, papers = estimates.values[used], estimates.ses[used], estimates.papers_of(used)
+        design = np.column_stack([np.ones(k), terms])
+        fit, tau_before = (
+            regress(values, ses, design, papers),
+            regress(values, ses, np.ones((k, 1)), papers).tau,
+        )
+        if papers is not None:
+            by_paper = sandwich_of(fit, values, ses, design, papers).shares()
+            shares = dict(zip(np.unique(papers), by_paper, strict=True))
+    return Moderator(
+        of=estimates.without_studies(),
+        level=level,
+        characteristic=name,
+        n_studies=k,
+        n_units=n_units,
+        n_lacking=int((estimates.usable & ~used).sum()),
+        fit=fit,
+        tau_before=tau_before,
+        shares=shares,
+    )

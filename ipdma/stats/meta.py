@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import ndtri
+from scipy.special import chdtrc, fdtrc, ndtri
 
 from ipdma.stats.scales import Scale, t_quantile, z_quantile
 from ipdma.stats.variance import Rows, Variance
@@ -67,9 +67,23 @@ class MetaRegression:
         """The larger of the two."""
         return self.wald_covariance * max(self.knapp_hartung, 1)
 
-    def multiplier(self, level: float) -> float:
-        """Times a Wald standard error: half the wider of the Hartung-Knapp and Wald intervals."""
-        return float(np.fmax(t_quantile(level, self.df) * math.sqrt(self.knapp_hartung), z_quantile(level)))
+    def half_width(self, weights: np.ndarray, level: float) -> np.ndarray:
+        """Of the wider of the Hartung-Knapp and Wald intervals for weights · coefficients, row by row."""
+        multiplier = np.fmax(t_quantile(level, self.df) * math.sqrt(self.knapp_hartung), z_quantile(level))
+        return multiplier * np.sqrt(np.sum(weights @ self.wald_covariance * weights, axis=-1))
+
+    @property
+    def wald(self) -> float:
+        """The χ² statistic for all coefficients but the first."""
+        slopes = self.coefficients[1:]
+        return float(slopes @ np.linalg.solve(self.wald_covariance[1:, 1:], slopes))
+
+    @property
+    def p_value(self) -> float:
+        """That those are all 0: the larger of the Hartung-Knapp and Wald p-values."""
+        n_slopes = len(self.coefficients) - 1
+        f = self.wald / n_slopes / max(self.knapp_hartung, 1e-300)
+        return float(np.fmax(chdtrc(n_slopes, self.wald), fdtrc(n_slopes, self.df, f)))
 
 
 def meta_regression(
@@ -129,7 +143,7 @@ def pool(
     if k == 0:
         return Pooled(0)
     fit = meta_regression(values[usable], ses[usable], np.ones((k, 1)), fixed_effect)
-    half_width = fit.multiplier(level) * math.sqrt(fit.wald_covariance[0, 0])
+    half_width = float(fit.half_width(np.ones(1), level))
     se = math.sqrt(fit.covariance[0, 0])
     variance = None if classical else Rows.of_estimates(values[usable], ses[usable]).variance()
     pooled = Pooled.around(float(fit.coefficients[0]), se, half_width, fit.tau, k, level, variance)
