@@ -3,7 +3,8 @@
 title: EuroSCORE II in published validation studies
 workflow: review
 data: data/euroscore.csv       # relative to this file; --data overrides it
-study: Study                   # labels may repeat
+study: Study
+independent_rows: true         # the labels are surnames alone, and each row is a study of its own
 
 columns:
   n: n

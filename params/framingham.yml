@@ -3,7 +3,7 @@
 title: The Framingham Wilson model in published validation studies
 workflow: review
 data: data/framingham.csv      # relative to this file; --data overrides it
-study: AuthorYear
+study: AuthorYear              # two papers report several cohorts, which are pooled as dependent
 
 columns:
   n: n

@@ -13,9 +13,9 @@ Risk = Annotated[float, Field(gt=0, lt=1)]
 SHEET_SETTINGS = (
     *("data", "read", "study", "variables", "missing_codes", "exclude_studies", "study_covariates"),
     *("outcome", "predictors", "risk_of_bias", "reported_confidence", "invented"),
+    *("paper", "independent_rows", "columns", "drivers", "rule", "literature", "prediction_interval"),
 )
 LITERATURE_SETTINGS = (
-    "literature",
     "aggregation",
     "adaptation",
     "synthesis",
@@ -126,6 +126,8 @@ class Rule(Section):
 class Literature(Section):
     term: str = "term"
     """The column that names the predictor. The table has a row for each published coefficient."""
+    model: str | None = None
+    """The column that tells a study's models or cohorts apart, if it published a term more than once."""
     coefficient: str | None = None
     """The column of logistic coefficients, which are log odds ratios."""
     se: str | None = None
@@ -175,6 +177,11 @@ class Synthesis(Section):
 class ReviewParams(CommonParams):
     columns: Columns | None = None
     """Which column of a table of validation studies holds what. Setting it pools their performance."""
+    paper: str | None = None
+    """The column that names each row's paper, whose rows are pooled as dependent. By default, rows with the
+    same `study` label are from one paper."""
+    independent_rows: bool = False
+    """Rows with the same `study` label are from different papers, and are pooled as independent."""
     reported_confidence: float = Field(0.95, ge=0.5, lt=1)
     """The level of the confidence limits in the table."""
     horizon_choice: Horizons = Horizons()
@@ -212,6 +219,8 @@ class ReviewParams(CommonParams):
         for key in ("eligibility", "id"):
             if getattr(self, key, None) and not (self.literature and self.literature.participants):
                 raise ValueError(f"`{key}` is for participant data; in a review, use `exclude_studies`")
+        if self.paper and self.independent_rows:
+            raise ValueError("`paper` says which rows are dependent, so it cannot go with `independent_rows`")
         if self.drivers and not (self.columns and self.columns.model):
             raise ValueError("`drivers` needs `columns.model`; for one model, use `study_covariates`")
         if self.horizon_choice != Horizons() and not (self.columns and self.columns.horizon):

@@ -11,6 +11,7 @@ KEYS_BY_WORKFLOWS = {
     ("validate",): ("models", "good_performance", "compare", "markers", "updating"),
     ("review",): (
         *("columns", "reported_confidence", "horizon_choice", "drivers", "rule"),
+        *("paper", "independent_rows"),
         *("literature", "aggregation", "adaptation", "synthesis"),
     ),
     ("develop", "validate"): (

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 from ipdma.analysis.estimates import Funnel, Influence
 from ipdma.report import numbers as fmt
 from ipdma.report.blocks import Block, Export, Figure, Method, Table, cite
+from ipdma.report.moderators import count_cell, count_header
 from ipdma.report.paging import paged_figures
 from ipdma.report.scaled_axis import label_naturally
 from ipdma.report.style import INK, PRIMARY, Margins, panel_grid, wrapped
@@ -29,6 +30,7 @@ def leave_one_out_table(results: Sequence[Influence], name: str) -> list[Block]:
     found = [result for result in results if result.table["estimate"].notna().any()]
     if not found:
         return []
+    unit, units = found[0].of.unit, found[0].of.units
     most, level = 3 if len(found) <= 4 else 1, fmt.level_label(found[0].level)
     tops, rows = [result.table.dropna(subset="estimate").head(most) for result in found], []
     for result, top in zip(found, tops, strict=True):
@@ -37,11 +39,17 @@ def leave_one_out_table(results: Sequence[Influence], name: str) -> list[Block]:
             pooled = fmt.with_interval(row.estimate, row.lower, row.upper, 3)
             rows.append([label, pooled, fmt.number(row.tau), fmt.interval(row.pi_lower, row.pi_upper)])
     shown = pd.DataFrame(
-        rows, columns=["Study left out", f"Pooled ({level} CI)", "τ", f"{level} prediction interval"]
+        rows,
+        columns=[
+            f"{unit.capitalize()} left out",
+            f"Pooled ({level} CI)",
+            "τ",
+            f"{level} prediction interval",
+        ],
     )
-    which = "three studies that move" if most == 3 else "study that moves"
+    which = f"three {units} that move" if most == 3 else f"{unit} that moves"
     caption = f"Pooled performance without the {which} it most."
-    note = f"τ is on the pooling scale. The file {name}_leave_one_out.csv has a row for every study."
+    note = f"τ is on the pooling scale. The file {name}_leave_one_out.csv has a row for every {unit}."
     return [
         Table(f"{name}_most_influential", caption, pd.concat(tops, ignore_index=True), shown, note),
         Export(f"{name}_leave_one_out", pd.concat([result.table for result in found], ignore_index=True)),
@@ -58,24 +66,37 @@ def leave_one_out_sentence(results: Sequence[Influence]) -> str:
         change, label = max(changes)
         parts.append(f"the pooled {label} by at most {fmt.number(math.ceil(100 * change) / 100)}")
     where = ", in any of the analyses," if len({result.of.model for result in found}) > 1 else ""
-    return f"Leaving out one study{where} moves {fmt.listed(parts)}."
+    return f"Leaving out one {found[0].of.unit}{where} moves {fmt.listed(parts)}."
+
+
+def _nouns(funnels: Sequence[Funnel]) -> tuple[str, str]:
+    return (funnels[0].of.unit, funnels[0].of.units) if funnels else ("study", "studies")
 
 
 def methods(funnels: Sequence[Funnel]) -> Method:
+    unit, units = _nouns(funnels)
     text = (
-        "Each pooled estimate was computed again without each study in turn. Funnel plots show estimates "
+        f"Each pooled estimate was computed again without each {unit} in turn. Funnel plots show estimates "
         f"against their standard errors, with contours {cite('peters2008')}. Asymmetry was tested only with "
-        f"{MIN_FOR_ASYMMETRY} or more studies {cite('sterne2011')}"
+        f"{MIN_FOR_ASYMMETRY} or more {units} {cite('sterne2011')}"
     )
     kinds = {result.test.by_size for result in funnels if result.test}
     text += ", by random-effects meta-regression." if kinds else "."
+    if kinds and unit == "paper":
+        text += " Where papers gave several results, it had three levels and cluster-robust errors."
     if True in kinds:
         text += (
             " The standard error of a performance measure depends on the estimate, which by itself makes a "
             "funnel asymmetric. The test therefore replaced it with one that depends only on the study’s "
-            "size. Size was the number of participants for overall calibration, and events × non-events / "
-            "participants for the other measures."
+            "size. Size was "
         )
+        if {result.of.measure for result in funnels} & {"oe", "citl"}:
+            text += (
+                "the number of participants for overall calibration, and events × non-events / participants "
+                "for the other measures."
+            )
+        else:
+            text += "events × non-events / participants."
     if False in kinds:
         text += f" Where sizes were mostly unknown, the regressor was the standard error {cite('egger1997')}."
     return Method("Influential and small studies", text, covers=SMALL_STUDIES)
@@ -88,6 +109,8 @@ def funnel_plots(results: Sequence[Funnel], name: str) -> list[Figure]:
         "surround perfect calibration or, for the c statistic, the pooled estimate. A study differs from "
         "that value with p from 0.10 to 0.05 in the darker band, and from 0.05 to 0.01 in the lighter one."
     )
+    if any(result.of.papers is not None for result in found):
+        caption += " Each point is a validation, so those from one paper can cluster or coincide."
     alt = "Funnel plots of each study’s estimate against its standard error."
     return paged_figures(
         f"{name}_funnel", caption, alt, found, PANELS_PER_FIGURE, _draw_funnels, SMALL_STUDIES
@@ -120,28 +143,36 @@ def _draw_funnel(axes: Axes, result: Funnel) -> None:
 
 
 def asymmetry_table(results: Sequence[Funnel], name: str, level: float = 0.95) -> Table | None:
-    tests = [(result.of, result.test) for result in results if result.test]
+    tests = [(result.of, result.test, result.n_tested_units) for result in results if result.test]
     if not tests:
         return None
     rows = [
         [
             of.title,
-            fmt.count(test.n_studies),
+            count_cell(of, test.n_studies, n_units),
             "Size" if test.by_size else "Standard error",
             fmt.with_interval(test.slope, test.lower, test.upper),
             fmt.p_value(test.p_value),
         ]
-        for of, test in tests
+        for of, test, n_units in tests
     ]
     untested = fmt.listed(result.of.title for result in results if not result.test)
     note = sentences(
         "A positive slope means that smaller studies have higher values.",
         any(one.test and one.test.n_studies < one.n_studies for one in results)
         and "Studies of unknown size are left out.",
-        untested and f"Too few studies, or all of one size: {untested}.",
+        untested and f"Too few {results[0].of.units}, or all of one size: {untested}.",
     )
-    data = pd.DataFrame([{"model": of.model, "measure": of.measure, **asdict(test)} for of, test in tests])
-    header = ["Measure", "Studies", "Regressor", f"Slope ({fmt.level_label(level)} CI)", "p"]
+    data = pd.DataFrame([{"model": of.model, "measure": of.measure, **asdict(test)} for of, test, _ in tests])
+    if results[0].of.papers is not None:
+        data["papers"] = [n_units for *_, n_units in tests]
+    header = [
+        "Measure",
+        count_header(results[0].of),
+        "Regressor",
+        f"Slope ({fmt.level_label(level)} CI)",
+        "p",
+    ]
     caption, shown = "Tests of funnel-plot asymmetry.", pd.DataFrame(rows, columns=header)
     return Table(f"{name}_asymmetry", caption, data, shown, note, covers=SMALL_STUDIES)
 
@@ -149,10 +180,8 @@ def asymmetry_table(results: Sequence[Funnel], name: str, level: float = 0.95) -
 def asymmetry_sentence(results: Sequence[Funnel]) -> str:
     tests = [(result.of, result.test) for result in results if result.test]
     if not tests:
-        return (
-            f"Funnel-plot asymmetry was not tested: that needs {MIN_FOR_ASYMMETRY} studies of different "
-            "sizes."
-        )
+        needed = f"{MIN_FOR_ASYMMETRY} {_nouns(results)[1]}"
+        return f"Funnel-plot asymmetry was not tested: that needs {needed} of different sizes."
     of, test = min(tests, key=lambda pair: pair[1].p_value)
     subject = f"the {of.label}{f' for {of.model}' if of.model else ''}"
     if len(tests) == 1:

@@ -6,10 +6,11 @@ import matplotlib.figure
 import numpy as np
 import pandas as pd
 
+from ipdma.analysis.estimates import Estimates
 from ipdma.analysis.moderators import Moderator, Subgroups, Trend
 from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN
 from ipdma.report import numbers as fmt
-from ipdma.report.blocks import Answer, Block, Export, Method, Table
+from ipdma.report.blocks import Answer, Block, Export, Method, Table, cite
 from ipdma.report.paging import paged_figures
 from ipdma.report.scaled_axis import label_naturally
 from ipdma.report.style import ACCENT, PRIMARY, Margins, panel_grid, shortened, wrapped
@@ -21,24 +22,56 @@ COVERS = ("subgroup_results",)
 
 def methods(results: Sequence[Moderator]) -> Method:
     characteristics = fmt.listed(dict.fromkeys(f"“{result.characteristic}”" for result in results), 12)
+    in_papers = any(result.of.papers is not None for result in results)
+    if in_papers:
+        inference = (
+            "Where a paper gave several validations, it had the same three levels as the pooling. A paper’s "
+            "rows may repeat one comparison, so no interval was narrower, and no p-value smaller, than the "
+            f"cluster-robust one with Satterthwaite’s degrees of freedom {cite('bell2002')}. There was no "
+            "correction for multiple testing. A regression needed two papers more than it had coefficients."
+        )
+        variances, rows = "variances", "Validations"
+    else:
+        inference = (
+            "Intervals are the wider, and p-values the larger, of the Hartung–Knapp and Wald versions, with "
+            "no correction for multiple testing. A regression needed two studies more than it had "
+            "coefficients."
+        )
+        variances, rows = "between-study variance", "Studies"
     text = sentences(
         "Each measure of performance was regressed, on its pooling scale, on one study characteristic at a "
-        f"time ({characteristics}), by random-effects meta-regression with restricted maximum likelihood. "
-        "Intervals are the wider, and p-values the larger, of the Hartung–Knapp and Wald versions, with no "
-        "correction for multiple testing. A regression needed two studies more than it had coefficients.",
+        f"time ({characteristics}), by random-effects meta-regression with restricted maximum likelihood.",
+        inference,
         any(isinstance(result, Subgroups) for result in results)
-        and "Each category was also pooled alone, with its own between-study variance.",
+        and f"Each category was also pooled alone, with its own {variances}.",
         any(result.n_lacking for result in results)
-        and "Studies that lack a characteristic were left out of its analysis.",
+        and f"{rows} that lack a characteristic were left out of its analysis.",
     )
     return Method("Performance and study characteristics", text, covers=["subgroup_method"])
+
+
+def count_header(of: Estimates) -> str:
+    """The heading of a column of `count_cell`."""
+    return "Studies" if of.papers is None else "Validations (papers)"
+
+
+def count_cell(of: Estimates, n_studies: int, n_papers: int) -> str:
+    """ "23" or, where some studies share a paper, "100 (27)"."""
+    return fmt.count(n_studies) + ("" if of.papers is None else f" ({fmt.count(n_papers)})")
+
+
+def tau_meaning(of: Estimates) -> str:
+    """What τ is, as it reads within a sentence."""
+    if of.papers is None:
+        return "the between-study standard deviation"
+    return "the total standard deviation (between and within papers)"
 
 
 def subgroup_table(results: Sequence[Moderator], name: str) -> Table | None:
     found = [result for result in results if isinstance(result, Subgroups) and len(result.table)]
     if not found:
         return None
-    level, rows = fmt.level_label(found[0].level), []
+    of, level, rows = found[0].of, fmt.level_label(found[0].level), []
     for result in found:
         lacking = f"; not known for {result.n_lacking}" if result.n_lacking else ""
         test = f"difference: {fmt.p_clause(result.p_value)}" if result.fit else "difference not tested"
@@ -49,17 +82,18 @@ def subgroup_table(results: Sequence[Moderator], name: str) -> Table | None:
                 fmt.number(row.tau),
                 fmt.interval(row.pi_lower, row.pi_upper),
             ]
-            rows.append(
-                [row.group, fmt.count(row.studies), *([fmt.WITHHELD] * 3 if row.status == HIDDEN else cells)]
-            )
+            count = count_cell(of, row.studies, getattr(row, "papers", 0))
+            rows.append([row.group, count, *([fmt.WITHHELD] * 3 if row.status == HIDDEN else cells)])
     data = pd.concat([result.table.assign(p_value=result.p_value) for result in found], ignore_index=True)
-    note = (
-        "τ is the between-study standard deviation on the pooling scale. A prediction interval needs three "
-        "studies."
-    )
+    note = f"τ is {tau_meaning(of)} on the pooling scale. A prediction interval needs three {of.units}."
+    if of.papers is not None:
+        note += (
+            " A paper can be in several subgroups. The test then compares them within that paper, so it need "
+            "not follow the values pooled apart."
+        )
     if (data["status"] == HIDDEN).any():
         note += f" {fmt.WITHHELD} Hidden: the subgroup is one study with few events or non-events."
-    header = ["Subgroup", "Studies", f"Pooled ({level} CI)", "τ", f"{level} prediction interval"]
+    header = ["Subgroup", count_header(of), f"Pooled ({level} CI)", "τ", f"{level} prediction interval"]
     shown = pd.DataFrame(rows, columns=header)
     return Table(
         f"{name}_subgroups", "Performance in subgroups of studies.", data, shown, note, covers=COVERS
@@ -75,7 +109,7 @@ def regression_table(results: Sequence[Moderator], name: str) -> Table | None:
     lines = pd.DataFrame(
         {
             "Characteristic": table["characteristic"],
-            "Studies": table["studies"].map(fmt.count),
+            count_header(found[0].of): [count_cell(one.of, one.n_studies, one.n_units) for one in found],
             "Mean (SD)": list(map(_mean_and_sd, found)),
             f"Slope per SD ({level} CI)": list(slopes),
             "p": table["p_value"].map(fmt.p_value),
@@ -86,9 +120,9 @@ def regression_table(results: Sequence[Moderator], name: str) -> Table | None:
     parts = dict(iter(lines.groupby(np.array([result.of.title for result in found]), sort=False)))
     of = f" of the {found[0].of.label}" if len(parts) == 1 else ""
     note = sentences(
-        "Slopes and τ, the between-study standard deviation, are on the pooling scale. The last column but "
+        f"Slopes and τ, {tau_meaning(found[0].of)}, are on the pooling scale. The last column but "
         "one gives the fitted measure one SD below and above the mean.",
-        table["tau"].isna().any() and "A dash means too few studies, or no variation.",
+        table["tau"].isna().any() and f"A dash means too few {found[0].of.units}, or no variation.",
     )
     caption = f"Meta-regression{of} on continuous study characteristics."
     return Table(f"{name}_meta_regression", caption, table, under_subheadings(parts), note, covers=COVERS)
@@ -99,6 +133,7 @@ def _trend_record(result: Trend) -> dict[str, object]:
     below, above = result.at(result.mean + result.sd * np.array([-1, 1]))[0]
     return _names(result) | {
         "studies": result.n_studies,
+        **({} if result.of.papers is None else {"papers": result.n_units}),
         "lacking": result.n_lacking,
         "mean": result.mean,
         "sd": result.sd,
@@ -124,9 +159,10 @@ def bubble_plots(results: Sequence[Moderator], name: str) -> list[Block]:
     found = [result for result in results if isinstance(result, Trend) and result.fit and len(result.points)]
     if not found:
         return []
+    circle = "study" if found[0].of.papers is None else "validation"
     caption = (
-        "Performance, on its pooling scale, against study characteristics. Each circle is a study, with an "
-        "area that grows with its weight. The line is the meta-regression, with its "
+        f"Performance, on its pooling scale, against study characteristics. Each circle is a {circle}, with "
+        "an area that grows with its weight. The line is the meta-regression, with its "
         f"{fmt.level_label(found[0].level)} confidence band."
     )
     alt = f"Bubble plots of performance against {fmt.listed(dict.fromkeys(r.characteristic for r in found))}."
@@ -155,8 +191,9 @@ def _draw_bubbles(results: Sequence[Trend]) -> matplotlib.figure.Figure:
 def answer(results: Sequence[Moderator]) -> Answer:
     fitted = [result for result in results if result.fit]
     if not fitted:
+        units = results[0].of.units if results else "studies"
         return Answer(
-            "There were too few studies, or too little variation, to relate performance to any "
+            f"There were too few {units}, or too little variation, to relate performance to any "
             "characteristic."
         )
     clearest = min(fitted, key=lambda result: result.p_value)

@@ -1,6 +1,7 @@
 """Published logistic coefficients combined with one participant data set (Steyerberg 2019, B.1 and B.2).
 
 `values` and `ses` are publications by slopes, with NaN for a gap. `x` starts with a column of ones.
+Where a function takes no `papers`, the publications are independent, as `by_paper` makes them.
 """
 
 from collections.abc import Sequence
@@ -16,6 +17,7 @@ from ipdma.stats.likelihood import NormalLikelihood
 from ipdma.stats.logistic import fit_logistic
 from ipdma.stats.meta import Pooled, pool
 from ipdma.stats.mixed import MixedFit, fit_mixed, needs_diagonal
+from ipdma.stats.papers import count_papers, paper_means
 from ipdma.stats.updating import posterior_modes
 
 FLAT_VARIANCE = 1e6
@@ -39,6 +41,23 @@ def slopes_of(fit: Fit) -> Coefficients:
     return Coefficients(fit.coefficients[1:], fit.covariance[1:, 1:])
 
 
+def by_paper(values: np.ndarray, ses: np.ndarray, papers: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Values and standard errors with one row for each paper, and each slope's variance within papers."""
+    if count_papers(papers) == len(papers):
+        return values, ses, np.zeros(values.shape[1])
+    by_slope = [paper_means(column, se, papers) for column, se in zip(values.T, ses.T, strict=True)]
+    return tuple(np.array(part).T for part in zip(*by_slope, strict=True))
+
+
+def with_own(
+    own: Coefficients, values: np.ndarray, ses: np.ndarray, papers: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Values and standard errors by paper, with the participants' own slopes first, as one more paper."""
+    numbers = np.append(-1, np.unique(papers, return_inverse=True)[1])
+    values, ses, _ = by_paper(np.vstack([own.estimate, values]), np.vstack([own.se, ses]), numbers)
+    return values, ses
+
+
 def pool_each(values: np.ndarray, ses: np.ndarray, level: float = 0.95) -> list[Pooled]:
     return [pool(column, se, level) for column, se in zip(values.T, ses.T, strict=True)]
 
@@ -59,12 +78,15 @@ def pool_jointly(values: np.ndarray, ses: np.ndarray, correlation: np.ndarray) -
     return fit_mixed(NormalLikelihood.of(fits), p, diagonal=needs_diagonal(k, p), reml=True)
 
 
-def literature_prior(values: np.ndarray, ses: np.ndarray, correlation: np.ndarray) -> Coefficients:
+def literature_prior(
+    values: np.ndarray, ses: np.ndarray, papers: np.ndarray, correlation: np.ndarray
+) -> Coefficients:
     """What the publications predict for a new study's slopes. A single one is taken as it is."""
+    values, ses, within = by_paper(values, ses, papers)
     if len(values) == 1:
-        return Coefficients(values[0], correlation * np.outer(ses, ses))
+        return Coefficients(values[0], correlation * np.outer(ses, ses) + np.diag(within))
     fit = pool_jointly(values, ses, correlation)
-    return Coefficients(fit.mean, fit.covariance + fit.between)
+    return Coefficients(fit.mean, fit.covariance + fit.between + np.diag(within))
 
 
 def posterior_mode(x: np.ndarray, y: np.ndarray, prior: Coefficients) -> Coefficients:
@@ -107,6 +129,7 @@ def adapt(
     blocks: Sequence[np.ndarray],
     values: np.ndarray,
     ses: np.ndarray,
+    papers: np.ndarray,
     level: float,
 ) -> Adaptation:
     """adapted = pooled univariable + (own multivariable − own univariable).
@@ -120,15 +143,16 @@ def adapt(
     on_singles = np.hstack([_influence(design, y, fit) for design, fit in zip(designs, singles, strict=True)])
     own = Coefficients(np.concatenate([fit.coefficients[1:] for fit in singles]), on_singles.T @ on_singles)
 
-    every_se = np.vstack([own.se, ses])
-    pooled = pool_each(np.vstack([own.estimate, values]), every_se, level)
+    every_value, every_se = with_own(own, values, ses, papers)
+    pooled = pool_each(every_value, every_se, level)
     weights = np.nan_to_num(1 / (every_se**2 + np.nan_to_num([one.tau for one in pooled]) ** 2))
     own_share = weights[0] / weights.sum(axis=0)
     on_adapted = _influence(x, y, full) - (1 - own_share) * on_singles
     borrowed = np.sqrt((np.array([one.se for one in pooled]) ** 2 - (own_share * own.se) ** 2).clip(0))
     adapted = Coefficients(
         np.array([one.estimate for one in pooled]) + full.coefficients[1:] - own.estimate,
-        on_adapted.T @ on_adapted + own.correlation * _overlap(values) * np.outer(borrowed, borrowed),
+        on_adapted.T @ on_adapted
+        + own.correlation * _overlap(every_value[1:]) * np.outer(borrowed, borrowed),
     )
     return Adaptation(own, slopes_of(full), pooled, adapted, any(fit.firth for fit in (full, *singles)))
 

@@ -30,9 +30,13 @@ def analyse(settings):
 
 
 def measure(data: Path) -> list[Timing]:
-    timings = []
-    for models, task, key in ((1, "one model", "study_covariates"), (10, "ten models", "drivers")):
-        table = invented.validations(np.random.default_rng(1), models, 250 // models)
+    timings, rng = [], partial(np.random.default_rng, 1)
+    in_papers = invented.in_papers(rng(), 120)[:250].rename(columns={"age": "sd_age"})
+    for table, task, key in (
+        (invented.validations(rng(), 1, 250), "one model", "study_covariates"),
+        (invented.validations(rng(), 10, 25), "ten models", "drivers"),
+        (in_papers, f"one model in {in_papers['study'].nunique()} papers", "study_covariates"),
+    ):
         with TemporaryDirectory() as folder:
             settings = settings_for(Path(folder), table, study="study", **{key: CHARACTERISTICS})
             timings.append(

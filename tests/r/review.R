@@ -1,5 +1,5 @@
 # Expected values for tests/review. Run from the repository's root: Rscript tests/r/review.R DATA_FOLDER
-suppressMessages({library(metafor); library(lme4); library(pROC)})
+suppressMessages({library(metafor); library(lme4); library(pROC); library(clubSandwich)})
 options(digits = 9)
 exact <- list(threshold = 1e-12)
 show <- function(name, ...) cat(name, ":", format(c(...)), "\n")
@@ -82,3 +82,49 @@ show("adaptation", sapply(terms, function(t) {
   single <- coef(summary(glm(own$died ~ own[[t]], binomial, control = list(epsilon = 1e-14))))[2, ]
   pooled(papers[papers$adjusted == "no" & papers$term == t, ], single[1], single[2]) + coef(full)[t] - single[1]
 }))
+
+# Rows in papers. Containment gives t on the number of papers less 1.
+nested <- function(d, ...) {
+  d$row <- seq_len(nrow(d))
+  rma.mv(y, vi, random = ~ 1 | study / row, data = d, test = "t", dfs = "contain", ...)
+}
+summarised <- function(f) c(f$b, f$ci.lb, f$ci.ub, sqrt(f$sigma2))
+tz <- with(read.csv(file.path(commandArgs(TRUE)[1], "tzoulaki.csv")), {
+  c <- AUC.orig
+  newcombe <- (1 + (N / 2 - 1) * ((1 - c) / (2 - c) + c / (1 + c))) / (N.events * (N - N.events) * c * (1 - c))
+  limits <- ((qlogis(AUC.orig.CIu) - qlogis(AUC.orig.CIl)) / 2 / qnorm(0.975))^2
+  data.frame(study = PubmedID, y = qlogis(c), vi = ifelse(is.na(limits), newcombe, limits))
+})
+fit <- summarised(nested(tz))
+show("tzoulaki", plogis(fit[1:3]), fit[4:5])
+
+d <- transform(read.csv("tests/review/papers.csv"), y = qlogis(c), vi = (c_se / c / (1 - c))^2, z = c(scale(age)))
+fit <- nested(d)
+show("papers", summarised(fit), fit$se)
+show("papers, I2", 100 * sum(fit$sigma2) / (sum(fit$sigma2) + rma(y, vi, data = d)$vt))
+show("papers, weights", (weights(fit, type = "rowsum") / 100)[1:4])
+show("papers, without the second", nested(d[d$study != "Paper 2", ])$b)
+for (group in split(d, d$design)) show(group$design[1], nested(group)$b)
+# CR2 of the least-squares fit to rows that the model's covariance has whitened.
+robust <- function(fit) {
+  whiten <- solve(t(chol(vcov(fit, type = "obs"))))
+  plain <- lm(I(whiten %*% d$y) ~ 0 + I(whiten %*% fit$X))
+  test <- coef_test(plain, vcov = "CR2", cluster = d$study)[2, ]
+  c(fit$b[2], fit$se[2], sqrt(fit$sigma2), test$SE, test$df, test$p_Satt)
+}
+show("papers, age", robust(nested(d, mods = ~ z)))
+show("papers, design", robust(nested(d, mods = ~ design)))
+size <- with(d, events * (n - events) / n)
+by_size <- transform(d, vi = median(vi * size) / size)
+show("papers, funnel", nested(by_size, mods = ~ sqrt(vi))$b[2])
+averages <- aggregate(escalc(yi = y, vi = vi, data = d), cluster = study, struct = "ID")
+shared <- sapply(split(d$vi, d$study)[averages$study], function(v) sum(v^-0.5) / sum(1 / v))
+show("papers, common effect", unlist(rma(averages$yi, sei = shared, method = "EE")[c("b", "ci.lb")]))
+d <- transform(d, row = seq_len(nrow(d)), few = events %/% 20)
+fit <- glmer(few ~ 1 + (1 | study) + (1 | row), d, poisson, offset = log(expected / 20))
+show("papers, poisson", fixef(fit), sqrt(vcov(fit)[1]), sqrt(sum(unlist(VarCorr(fit)))))
+
+# Published models of which the first three are from one paper.
+multi$paper <- ifelse(multi$study %in% paste("Paper", 1:3), "First", multi$study)
+show("univariate, shared paper", sapply(terms, function(t) with(multi[multi$term == t, ],
+  nested(data.frame(study = c(paper, "own"), y = c(b, coef(full)[t]), vi = c(se^2, s[t, t])))$b)))

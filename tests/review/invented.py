@@ -1,4 +1,4 @@
-"""Invented tables with a known truth. `python -m tests.review.invented` writes those in params/examples."""
+"""Invented tables with a known truth. `python -m tests.review.invented` writes the committed ones."""
 
 from pathlib import Path
 
@@ -54,6 +54,30 @@ def validations(rng, models, each):
     )
 
 
+def in_papers(rng, papers, between=0.3, within=0.2):
+    """Validations of one model with c 0.75 and O:E 1, in papers of very unequal length."""
+    paper = np.repeat(np.arange(papers), np.ceil(rng.lognormal(0.5, 1, papers)).astype(int))
+    n = np.exp(rng.normal(7, 0.6, papers)[paper] + rng.normal(0, 0.3, len(paper))).round()
+
+    def varying():
+        return rng.normal(0, between, papers)[paper] + rng.normal(0, within, len(paper))
+
+    se = 1.1 / np.sqrt(0.08 * n)
+    c = expit(rng.normal(logit(0.75) + varying(), se))
+    return pd.DataFrame(
+        {
+            "study": [f"Paper {at + 1}" for at in paper],
+            "n": n.astype(int),
+            "events": rng.binomial(n.astype(int), (0.08 * np.exp(varying())).clip(0, 0.9)),
+            "expected": (0.08 * n).round(1),
+            "c": c.round(3),
+            "c_se": (se * c * (1 - c)).round(4),
+            "design": rng.choice(["cohort", "registry"], papers)[paper],
+            "age": (rng.normal(60, 6, papers)[paper] + rng.normal(0, 2, len(paper))).round(1),
+        }
+    )
+
+
 def rule_counts(rng, studies):
     rows = []
     for number in range(studies + 1):
@@ -98,3 +122,4 @@ if __name__ == "__main__":
     }
     for stem, table in tables.items():
         table.to_csv(Path(__file__).parents[2] / "params" / "examples" / f"invented_{stem}.csv", index=False)
+    in_papers(np.random.default_rng(1), 14).to_csv(Path(__file__).with_name("papers.csv"), index=False)

@@ -13,11 +13,12 @@ from tests.review.projects import example, review_of, settings_for
 
 METAMISC = Path(__file__).parents[1] / "papers" / "expected" / "review"
 POOLED = ["studies", "estimate", "lower", "upper", "tau", "pi_lower", "pi_upper"]
+AS_METAMISC = {"independent_rows": True, "prediction_interval": "classical"}
 
 
 @pytest.mark.parametrize("name", ["euroscore", "framingham"])
 def test_published_reviews_agree_with_metamisc(name, public_data):
-    review = review_of(example(name, data=public_data / f"{name}.csv", study_covariates=[]))
+    review = review_of(example(name, data=public_data / f"{name}.csv", study_covariates=[], **AS_METAMISC))
     by_study = (
         pd.read_csv(METAMISC / "review_by_study.csv").query("data == @name").set_index(["measure", "row"])
     )
@@ -32,7 +33,7 @@ def test_meta_regressions_agree_with_metafor(public_data):
     """From tests/r/review.R: slope, limits, p and tau."""
     results = {}
     for name in ("euroscore", "framingham"):
-        settings = example(name, data=public_data / f"{name}.csv")
+        settings = example(name, data=public_data / f"{name}.csv", **AS_METAMISC)
         for one in examine_characteristics(review_of(settings), settings.study_covariates):
             results[name, one.of.measure, one.characteristic] = one
     for (name, measure), expected in {

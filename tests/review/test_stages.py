@@ -3,7 +3,9 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
+from scipy.stats import t
 
 from ipdma.data.model_file import SavedModel
 from ipdma.params import load_params
@@ -11,7 +13,7 @@ from ipdma.report.blocks import Figure, ModelFile
 from ipdma.report.style import MAX_HEIGHT
 from ipdma.run.plan import plan_stages
 from tests.review import invented
-from tests.review.projects import EXAMPLES
+from tests.review.projects import EXAMPLES, example, models_of
 from tests.stages import run_stages
 
 
@@ -98,3 +100,41 @@ def test_the_figures_of_250_validations_fit_a_page(run):
     )
     assert len(figures) == 4
     assert all(block.figure.get_figheight() <= MAX_HEIGHT for block in figures)
+
+
+def test_a_review_of_dependent_rows_counts_papers_throughout(run):
+    table = invented.in_papers(np.random.default_rng(2), 30).assign(horizon=lambda rows: 5 + rows.index % 2)
+    table[["events", "expected"]] //= 4
+    columns = {name: name for name in ("n", "events", "expected", "c", "c_se", "horizon")}
+    low = {"Paper 3": dict.fromkeys(["participants", "predictors", "outcome"], "low")}
+    shown, _ = run(table, columns=columns, study_covariates=["design", "age"], risk_of_bias=low)
+    assert "Of 30 studies, the overall risk of bias" in shown.text
+    assert f"{len(table)} validations from 30 papers" in shown.text
+    assert "Leaving out one paper" in shown.text
+    assert "review_papers_c" in {figure.name for figure in of_kind(shown, Figure)}
+    assert "Poisson mixed model" in set(shown.tables["review_sensitivity"]["analysis"])
+    for name in ("pooled", "by_horizon", "subgroups", "meta_regression", "sensitivity", "asymmetry"):
+        assert shown.tables[f"review_{name}"]["papers"].between(1, 30).all(), name
+
+
+@pytest.mark.parametrize("labels", ["AA", "AAB", "AABBC"])
+def test_a_tiny_review_of_dependent_rows_still_answers(run, labels):
+    table = pd.DataFrame({"study": list(labels), "n": 90, "events": 3, "expected": 4, "c": 0.7, "age": 50})
+    shown, _ = run(table, columns={name: name for name in table.columns[1:5]}, study_covariates=["age"])
+    assert list(shown.tables["review_pooled"]["estimate"]) == pytest.approx([0.7, 0.75])
+
+
+def test_classical_prediction_intervals_reach_every_table(run):
+    """Each is the estimate ± t(k − 2) √(τ² + SE²), and the interval from t on k − 1 gives that SE."""
+    shown, _ = run(extends=str(EXAMPLES / "clinical_rule.yml"), prediction_interval="classical")
+    assert "take τ as known" in shown.text
+    for name in ("rule_pooled", "rule_adjusted_pooled", "review_pooled", "review_sensitivity"):
+        rows = shown.tables[name].query("tau > 0.1")
+        rows = rows[rows.get("measure", rows["status"]) != "c"]
+        k, se = rows["studies"], np.log(rows["upper"] / rows["estimate"]) / t.ppf(0.975, rows["studies"] - 1)
+        reach = t.ppf(0.975, k - 2) * np.hypot(rows["tau"], se)
+        # The SE of a Hartung-Knapp interval can be a little under the one that a prediction uses.
+        assert list(np.log(rows["pi_upper"] / rows["estimate"])) == pytest.approx(list(reach), rel=0.01)
+    published = models_of(example("literature", prediction_interval="classical"))[0].evidence
+    reach = t.ppf(0.975, 3) * np.hypot(published["tau"], published["se"])
+    assert list(published["pi_upper"] - published["estimate"]) == pytest.approx(list(reach))

@@ -67,6 +67,7 @@ def test_a_table_with_nothing_to_pool_fails_its_check(tmp_path):
         ({"columns": {"n": "n"}}, "nothing can be pooled"),
         ({"columns": {"c": "c"}, "drivers": ["design"]}, "needs `columns.model`"),
         ({"columns": {"c": "c"}, "eligibility": [{"keep": "n > 100"}]}, "is for participant data"),
+        ({"columns": {"c": "c"}, "paper": "doi", "independent_rows": True}, "cannot go with"),
         ({"rule": {"n": "n"}}, "either `derivation`"),
         (
             {"literature": {"coefficient": "b", "se": "se"}, "adaptation": True},

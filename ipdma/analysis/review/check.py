@@ -6,7 +6,7 @@ from ipdma.data.check import Checked
 from ipdma.data.review.literature import read_published
 from ipdma.data.review.rule import read_rule
 from ipdma.data.review.target import read_participants, read_target
-from ipdma.data.review.validations import read_validations
+from ipdma.data.review.validations import Validations, read_validations
 from ipdma.params import Params
 
 
@@ -14,7 +14,7 @@ def check_review(settings: Params) -> Checked:
     if settings.columns:
         validations = read_validations(settings)
         table = restore_performance(validations, settings.horizon_choice).table
-        lines = [f"The table has {len(validations.rows):,} validations."]
+        lines = [f"The table has {len(validations.rows):,} validations.", *_dependence(validations)]
         for measure, uses in table.groupby("measure", sort=False)["use"]:
             counts = ", ".join(f"{use} {count:,}" for use, count in uses.value_counts().items())
             lines.append(f"For the {LABELS[str(measure)]}: {counts}.")
@@ -25,13 +25,17 @@ def check_review(settings: Params) -> Checked:
             f"{len(rule.studies)} validation studies, with {rule.n.sum():,.0f} participants in "
             f"{len(rule.strata)} strata."
         )
-        return Checked(summary, rule.validations.source.queries)
+        return Checked("\n".join([summary, *_dependence(rule.validations)]), rule.validations.source.queries)
     lines = []
     for route in settings.literature_routes:
         coding = (read_target if route == "synthesis" else read_participants)(settings).coding
         published = read_published(settings, coding, route)
-        lines.append(
-            f"{route}: {len(published.rows)} coefficients from {len(published.studies)} publications."
-        )
+        lines.append(f"{route}: {len(published.rows)} coefficients from {published.n_papers} publications.")
         lines += [f"  Not used. {entry}" for entry in published.unused]
     return Checked("\n".join(lines), published.source.queries)
+
+
+def _dependence(validations: Validations) -> list[str]:
+    if not (papers := validations.papers):
+        return []
+    return [f"Papers, by `{papers.column}`: {papers.count:,}. Rows from one paper are pooled as dependent."]

@@ -15,6 +15,7 @@ from ipdma.stats import literature
 from ipdma.stats.literature import Coefficients
 from ipdma.stats.logistic import fit_logistic
 from ipdma.stats.meta import Pooled
+from ipdma.stats.papers import pool_papers
 from ipdma.stats.scales import t_quantile
 from ipdma.stats.synthesis import implied_c, synthesise
 
@@ -44,9 +45,9 @@ def aggregate_models(
     """B.1. Every approach ends with the intercept of the participants' own setting."""
     fit = fit_logistic(own.x, own.y)
     slopes = literature.slopes_of(fit)
-    together = np.vstack([slopes.estimate, published.values]), np.vstack([slopes.se, published.ses])
+    together = literature.with_own(slopes, published.values, published.ses, published.papers)
     joint = literature.pool_jointly(*together, slopes.correlation)
-    prior = literature.literature_prior(published.values, published.ses, slopes.correlation)
+    prior = literature.literature_prior(published.values, published.ses, published.papers, slopes.correlation)
     pooled = {
         "univariate": literature.pool_separately(*together, slopes.correlation),
         "multivariate": Coefficients(joint.mean, joint.covariance),
@@ -57,7 +58,7 @@ def aggregate_models(
         "bayesian": literature.posterior_mode(own.x, own.y, prior),
     }
     saved = _saved(models[approach], approach, own, published, level)
-    table = _tidy(models, approach, own.coding, level, dict.fromkeys(pooled, len(published.studies)))
+    table = _tidy(models, approach, own.coding, level, dict.fromkeys(pooled, published.n_papers))
     return LiteratureModel(published, level, saved, table, _evidence(published, level), fit.firth)
 
 
@@ -65,7 +66,7 @@ def adapt_coefficients(published: Published, own: Participants, level: float = 0
     """B.2."""
     columns = np.array([term.columns[0] for term in own.coding.terms])
     blocks = [1 + np.flatnonzero(columns == column) for column in own.coding.columns]
-    result = literature.adapt(own.x, own.y, blocks, published.values, published.ses, level)
+    result = literature.adapt(own.x, own.y, blocks, published.values, published.ses, published.papers, level)
     models = {
         "own univariable": result.univariable,
         "pooled univariable": _independent(result.pooled),
@@ -79,11 +80,12 @@ def adapt_coefficients(published: Published, own: Participants, level: float = 0
 
 def synthesise_model(published: Published, target: Target, level: float = 0.95) -> LiteratureModel:
     """B.3. Two univariable slopes from one study are taken to be as correlated as their predictors."""
-    slopes = literature.pool_separately(published.values, published.ses, target.population.correlation)
+    values, ses, _ = literature.by_paper(published.values, published.ses, published.papers)
+    slopes = literature.pool_separately(values, ses, target.population.correlation)
     model = synthesise(slopes, target.population)
     saved = _saved(model, "synthesis", target, published, level)
     models = {"pooled univariable": slopes, "synthesis": model}
-    fewest = int(np.isfinite(published.values).sum(axis=0).min())
+    fewest = int(np.isfinite(values).sum(axis=0).min())
     table = _tidy(models, "synthesis", target.coding, level, dict.fromkeys(models, fewest - 1))
     c = implied_c(model.estimate[1:], target.population)
     return LiteratureModel(published, level, saved, table, _evidence(published, level), implied_c=c)
@@ -94,7 +96,11 @@ def _independent(pooled: Sequence[Pooled]) -> Coefficients:
 
 
 def _evidence(published: Published, level: float) -> pd.DataFrame:
-    table = pd.DataFrame(literature.pool_each(published.values, published.ses, level))
+    classical = published.source.classical_intervals
+    table = pd.DataFrame(
+        pool_papers(values, ses, published.papers, level, classical)
+        for values, ses in zip(published.values.T, published.ses.T, strict=True)
+    )
     table.insert(0, "term", published.terms)
     return table
 

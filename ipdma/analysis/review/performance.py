@@ -50,8 +50,20 @@ class Review:
                     label = (
                         "mixed-horizon " * (len(horizon_groups(rows, self.horizons)) > 1) + LABELS[measure]
                     )
-                    arrays = rows["study"].to_numpy(), values, ses, rows["size"].to_numpy()
-                    yield Estimates(measure, label, known.scale, *arrays, None, model, known.ideal), rows
+                    estimates = Estimates(
+                        measure=measure,
+                        label=label,
+                        scale=known.scale,
+                        studies=rows["study"].to_numpy(),
+                        values=values,
+                        ses=ses,
+                        size=rows["size"].to_numpy(),
+                        model=model,
+                        ideal=known.ideal,
+                        classical_intervals=self.validations.source.classical_intervals,
+                        papers=rows["paper"].to_numpy() if self.validations.papers else None,
+                    )
+                    yield estimates, rows
 
     @property
     def mixes_horizons(self) -> bool:
@@ -103,7 +115,10 @@ def restore_performance(validations: Validations, horizons: Horizons, level: flo
                 else ""
             )
         )
-    return Review(validations, horizons, level, pd.concat(tables))
+    table = pd.concat(tables)
+    if validations.papers:
+        table["paper"] = validations.papers.names[table.index]
+    return Review(validations, horizons, level, table)
 
 
 @np.errstate(divide="ignore", invalid="ignore")
@@ -124,6 +139,12 @@ def _tidy(
         se_from=restored.se_from,
         use=np.select(list(reasons.values()), list(reasons), POOLED),
     )
+
+
+def is_repeat(table: pd.DataFrame) -> pd.Series:
+    """The pooled rows whose paper has already given the same result, from as many participants."""
+    same = ["model", "measure", "paper", "use", "horizon", "n", "observed", "link", "link_se"]
+    return table.duplicated(same) & (table["use"] == POOLED)
 
 
 @dataclass(frozen=True)

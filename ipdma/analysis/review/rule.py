@@ -41,6 +41,8 @@ def calibrate_rule(
     if not adjust_intercepts:
         cells[OVERALL] = predicted.sum(axis=1), events.sum(axis=1), n.sum(axis=1)
 
+    classical = counts.validations.source.classical_intervals
+    papers = counts.validations.papers.names if counts.validations.papers else None
     ratios, pooled = [], []
     for stratum, (expected, observed, size) in cells.items():
         values, ses, corrected = strata.log_risk_ratio(expected, observed, size)
@@ -50,13 +52,15 @@ def calibrate_rule(
         ratios.append(
             pd.DataFrame(given).assign(estimate=ratio, lower=lower, upper=upper, corrected=corrected)
         )
-        estimates = Estimates("po", "P:O ratio", LOG, studies, values, ses)
+        estimates = Estimates(
+            "po", "P:O ratio", LOG, studies, values, ses, classical_intervals=classical, papers=papers
+        )
         pooled += [
             {"stratum": stratum, "effects": "fixed"} | estimates.row(estimates.common_effect(level)),
             {"stratum": stratum, "effects": "random"} | estimates.row(estimates.pool(level)),
         ]
         if (events[n > 0] < FEW_EVENTS).any():
-            turned = _inverse(pool_counts(observed, expected, level))
+            turned = _inverse(pool_counts(estimates, observed, expected, level))
             pooled.append({"stratum": stratum, "effects": "poisson"} | estimates.row(turned))
     statistic, df, p_value = strata.hosmer_lemeshow(n, events, predicted, fitted=adjust_intercepts)
     by_study = pd.DataFrame(

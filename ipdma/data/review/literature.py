@@ -8,6 +8,7 @@ import pandas as pd
 from ipdma.data.cells import NO, YES
 from ipdma.data.coding import INTERCEPT, Coding
 from ipdma.data.conform import as_levels
+from ipdma.data.review.papers import read_papers
 from ipdma.data.review.sheet import Sheet, Source
 from ipdma.errors import DataError
 from ipdma.params import Params
@@ -28,11 +29,17 @@ class Published:
     rows: pd.DataFrame
     terms: tuple[str, ...]
     studies: tuple[str, ...]
+    papers: np.ndarray
+    """Of each of the `studies`."""
     values: np.ndarray
     """Studies by terms, with NaN for a gap."""
     ses: np.ndarray
     unused: tuple[str, ...]
     """What was left out, and why."""
+
+    @property
+    def n_papers(self) -> int:
+        return len(set(self.papers))
 
 
 def read_published(settings: Params, coding: Coding, route: str) -> Published:
@@ -41,8 +48,11 @@ def read_published(settings: Params, coding: Coding, route: str) -> Published:
     known = {fold(name): term.name for term in coding.terms for name in (term.label, term.name)}
     rows["term"] = [known.get(fold(name), name) for name in rows["term"]]
     sheet.refuse(
-        rows["wanted"] & rows.duplicated(["study", "term", "wanted"]), "this study gives this term twice."
+        rows["wanted"] & rows.duplicated(["study", "term", "wanted"]),
+        "this study gives this term twice. Name the column that tells its models apart as `literature.model` "
+        "or, if one is adjusted and the other not, as `literature.adjusted`.",
     )
+    papers, labels = read_papers(sheet), rows["study"].to_numpy()
     source, unused = sheet.source(), []
     routes = settings.literature_routes
     if not rows["wanted"].all() and (routes == ["aggregation"] or "aggregation" not in routes):
@@ -75,8 +85,18 @@ def read_published(settings: Params, coding: Coding, route: str) -> Published:
         .to_numpy()
         for name in ("coefficient", "se")
     )
+    shared = papers.for_studies(rows.index.to_numpy(), labels) if papers else None
     return Published(
-        source, route, route == routes[0], rows, tuple(terms), studies, values, ses, tuple(unused)
+        source=source,
+        route=route,
+        is_first=route == routes[0],
+        rows=rows,
+        terms=tuple(terms),
+        studies=studies,
+        papers=shared.names if shared else np.array(studies, object),
+        values=values,
+        ses=ses,
+        unused=tuple(unused),
     )
 
 
@@ -99,4 +119,5 @@ def _coefficients(sheet: Sheet, multivariable: bool) -> pd.DataFrame:
         sheet.refuse(codes < 0, f"`{given.adjusted}` must say yes or no.")
         wanted = (codes < len(ADJUSTED)) == multivariable
     numbers = {"coefficient": coefficient, "se": restored.se, "se_from": restored.se_from, "wanted": wanted}
-    return pd.DataFrame({"study": sheet.studies, "term": sheet.names(given.term), **numbers})
+    studies = sheet.studies + ", " + sheet.names(given.model) if given.model else sheet.studies
+    return pd.DataFrame({"study": studies, "term": sheet.names(given.term), **numbers})

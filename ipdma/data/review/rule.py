@@ -7,6 +7,7 @@ import pandas as pd
 
 from ipdma.data.cells import code_key
 from ipdma.data.history import Query
+from ipdma.data.review.papers import one_for_each_study, read_papers
 from ipdma.data.review.sheet import Sheet
 from ipdma.data.review.validations import Validations
 from ipdma.errors import DataError
@@ -52,7 +53,11 @@ def read_rule(settings: Params) -> RuleCounts:
         f"no risk is known for its `{rule.stratum}`. The rule's strata are {some(strata)}.",
     )
     repeated = pd.DataFrame({"study": sheet.studies, "stratum": names}).duplicated().to_numpy()
-    sheet.refuse(repeated, "this study has this stratum already. Give separate cohorts separate names.")
+    sheet.refuse(
+        repeated,
+        "this study has this stratum already. Give separate cohorts separate names, and name the column of "
+        "their papers as `paper`.",
+    )
     sheet.problems.raise_any()
 
     validated = ~derived & (n > 0)
@@ -69,18 +74,11 @@ def read_rule(settings: Params) -> RuleCounts:
     risks = np.array(list(rule.risks.values())) if rule.risks else (events[own] + edge / 2) / (n[own] + edge)
     rows = pd.DataFrame({"model": "", "study": studies, "row": np.arange(len(studies)) + 1})
     characteristics = {
-        column: _per_study(values[validated], study, studies, column)
+        column: one_for_each_study(values[validated], sheet.studies[validated], column)
         for column, values in sheet.characteristics(settings.study_covariates).items()
     }
     derivation = sheet.studies[derived][0] if rule.derivation else None
-    validations = Validations.of(sheet, rows, characteristics)
+    papers = read_papers(sheet)
+    of_studies = papers.for_studies(validated, sheet.studies) if papers else None
+    validations = Validations.of(sheet, rows, of_studies, characteristics)
     return RuleCounts(validations, strata, risks, derivation, tuple(names[own][edge]), sizes, observed)
-
-
-def _per_study(values: pd.Series, study: np.ndarray, studies: np.ndarray, column: str) -> pd.Series:
-    groups = values.groupby(study)
-    if (varies := groups.nunique().to_numpy() > 1).any():
-        raise DataError(
-            f"`{column}` must have one value for each study, but varies in {some(studies[varies])}."
-        )
-    return groups.first()

@@ -22,6 +22,7 @@ from ipdma.params.text import fold, suggestion
 
 NOT_REPORTED = ("NR", "N/R", "n.r.", "not reported", "-", "–", "—")
 MOST_ROWS = 5000
+WHOLE_TABLE = "The table"
 _SUMMARY = re.compile(
     r"(grand |sub)?totals?|sum|mean|average|overall|summary|pooled( estimate)?|all( studies| strata)?"
 )
@@ -34,6 +35,8 @@ class Source:
     changes: tuple[str, ...]
     """What the settings did to the columns."""
     queries: tuple[Query, ...]
+    classical_intervals: bool
+    declared_independent: bool
 
 
 class Sheet:
@@ -162,5 +165,10 @@ class Sheet:
             if "read as missing" not in action
         )
         return Source(
-            self.settings.invented, dict(self.settings.exclude_studies), changes, tuple(self.queries)
+            invented=self.settings.invented,
+            excluded=dict(self.settings.exclude_studies),
+            changes=changes,
+            queries=tuple(self.queries),
+            declared_independent=self.settings.independent_rows,
+            classical_intervals=self.settings.prediction_interval == "classical",
         )

@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import logit
 
 from ipdma.data.harmonise import declared
 from ipdma.data.history import Query
 from ipdma.data.review.draft import VALIDATIONS, guess_columns
-from ipdma.data.review.sheet import Sheet, Source
+from ipdma.data.review.papers import Papers, read_papers
+from ipdma.data.review.sheet import WHOLE_TABLE, Sheet, Source
 from ipdma.errors import ParamsError
 from ipdma.params import Params
 from ipdma.params.document import BiasRatings
@@ -18,7 +20,9 @@ from ipdma.params.text import fold, suggestion
 
 NUMBERS = [key for key in Columns.model_fields if key != "model"]
 PARTS = ("", "_se", "_lower", "_upper")
-WHOLE_TABLE = "The table"
+# What rounding three numbers to two decimals can add to one arm, less twice the other.
+ROUNDING = 0.03
+NAME_THE_HORIZON = "If so, name it as columns.horizon."
 AS_PERCENTAGES = "If the column holds percentages, add `variables: {{{}: {{factor: 0.01}}}}`."
 
 
@@ -29,6 +33,8 @@ class Validations:
     rows: pd.DataFrame
     """`model`, a `study` label unique within it, the table's `row` from 1, `bias`, and all of `NUMBERS`."""
     relabelled: bool
+    papers: Papers | None
+    """None if no two rows are from one paper."""
     characteristics: Mapping[str, pd.Series]
     """By column. Each is named by its label."""
     references: Mapping[str, str]
@@ -37,7 +43,9 @@ class Validations:
     """By the labels in `rows`."""
 
     @classmethod
-    def of(cls, sheet: Sheet, rows: pd.DataFrame, characteristics: Mapping[str, pd.Series]) -> "Validations":
+    def of(
+        cls, sheet: Sheet, rows: pd.DataFrame, papers: Papers | None, characteristics: Mapping[str, pd.Series]
+    ) -> "Validations":
         """`rows` needs `model`, `study` and `row`."""
         labels = _distinct_labels(rows)
         relabelled = bool((labels != rows["study"]).any())
@@ -57,12 +65,22 @@ class Validations:
             if declared(sheet.settings, column).reference
         }
         level = sheet.settings.reported_confidence
-        return cls(sheet.source(), level, rows, relabelled, characteristics, references, ratings)
+        return cls(sheet.source(), level, rows, relabelled, papers, characteristics, references, ratings)
 
     @property
     def seems_to_mix_horizons(self) -> bool:
         """In a column that the settings do not name."""
-        return any(query.study == WHOLE_TABLE for query in self.source.queries)
+        return any(query.text.endswith(NAME_THE_HORIZON) for query in self.source.queries)
+
+    def appraised(self) -> tuple[Mapping[str, BiasRatings], list[str]]:
+        """The ratings and all that could be rated: the papers, unless one's validations are rated apart."""
+        labels = self.rows["study"]
+        if self.papers:
+            pairs = list(zip(self.papers.names, map(self.ratings.get, labels), strict=True))
+            by_paper = dict(pairs)
+            if all(by_paper[paper] == rating for paper, rating in pairs):
+                return {paper: rating for paper, rating in by_paper.items() if rating}, list(by_paper)
+        return self.ratings, list(labels.unique())
 
     def labelled(self, columns: Sequence[str]) -> pd.DataFrame:
         series = [self.characteristics[column] for column in columns]
@@ -80,19 +98,21 @@ def read_validations(settings: Params) -> Validations:
     _refuse_impossible(sheet, numbers, names)
     models = sheet.names(columns.model) if columns.model else ""
     rows = pd.DataFrame({"model": models, "study": sheet.studies, "row": sheet.kept + 1, **numbers})
+    papers = read_papers(sheet)
     if not sheet.problems:
-        sheet.queries += _queries(rows.assign(study=_distinct_labels(rows)), names)
+        labelled = rows.assign(study=_distinct_labels(rows), paper=papers.names if papers else rows["row"])
+        sheet.queries += _equal_sizes(labelled, names["n"] or "") + _queries(labelled, names)
     if not columns.horizon:
         sheet.queries += _unnamed_horizons(sheet)
     wanted = [*settings.study_covariates, *(settings.drivers.characteristics if settings.drivers else ())]
-    return Validations.of(sheet, rows, sheet.characteristics(wanted))
+    return Validations.of(sheet, rows, papers, sheet.characteristics(wanted))
 
 
 def _unnamed_horizons(sheet: Sheet) -> list[Query]:
     name = guess_columns(sheet.table, VALIDATIONS).get("horizon")
     if not name or len(sheet.table.text(name)[sheet.kept].dropna().unique()) < 2:
         return []
-    text = f"{name} seems to hold different prediction horizons. If so, name it as columns.horizon."
+    text = f"{name} seems to hold different prediction horizons. {NAME_THE_HORIZON}"
     return [Query(WHOLE_TABLE, name, text)]
 
 
@@ -132,21 +152,42 @@ def _refuse_impossible(
         )
 
 
-def _queries(rows: pd.DataFrame, names: Mapping[str, str | None]) -> list[Query]:
-    """What is possible, but often a slip."""
-    queries, alike = [], rows[rows["n"].notna()].groupby(["model", "n"])["study"].unique()
+def _equal_sizes(rows: pd.DataFrame, column: str) -> list[Query]:
+    """In different papers. Within one, the pooling allows for it."""
+    sized = rows[rows["n"].notna()].drop_duplicates(["model", "n", "paper"])
+    queries, alike = [], sized.groupby(["model", "n"])["study"].unique()
     for (_, n), studies in alike[alike.map(len) > 1].items():
         # Round sizes coincide by design, and in a long table so do small ones by chance.
         if n % 50 and n > 20 * len(rows):
             text = f"each has {n:,.0f} participants. If they are the same people, keep only one."
             others = studies[1] if len(studies) == 2 else f"{len(studies) - 1} others"
-            queries.append(Query(f"{studies[0]} and {others}", names["n"] or "", text))
+            queries.append(Query(f"{studies[0]} and {others}", column, text))
+    return queries
+
+
+def _is_lopsided(c: float, lower: float, upper: float) -> bool:
+    """One arm of the interval is over twice the other, beyond rounding, as it stands and as log odds."""
+    if not 0 < lower < c < upper < 1:
+        return False
+    short, long = sorted([c - lower, upper - c])
+    short_odds, long_odds = sorted(np.diff(logit([lower, c, upper])))
+    return long > 2 * short + ROUNDING and long_odds > 2 * short_odds
+
+
+def _queries(rows: pd.DataFrame, names: Mapping[str, str | None]) -> list[Query]:
+    """What is possible, but often a slip."""
+    queries = []
     for row in rows.itertuples():
         found = {}
         if row.c < 0.5:
             found["c"] = f"a c statistic of {row.c:g} is worse than chance. It is used as it is."
         if row.c_se > 0.25:
             found["c_se"] = f"a standard error of {row.c_se:g} is very large for c. Is it that of logit c?"
+        if np.isnan(row.c_se) and _is_lopsided(row.c, row.c_lower, row.c_upper):
+            found["c_lower"] = (
+                f"a c statistic of {row.c:g} is far from the middle of its interval, {row.c_lower:g} to "
+                f"{row.c_upper:g}. The standard error comes from that interval."
+            )
         for count, risk, what in (
             ("events", "observed_risk", "observed"),
             ("expected", "expected_risk", "predicted"),

@@ -21,13 +21,17 @@ VALUE = ["value", "value_lower", "value_upper"]
 
 
 def methods(results: DriverResults) -> Method:
+    units = "papers" if results.has_papers else "validations"
     text = sentences(
         "Associations between study characteristics and performance were estimated in two stages "
         f"{cite('damen2019')}. Within each model, "
         f"{fmt.listed(POOLING_SCALE[measure] for measure in results.anchors)} "
         f"{'was' if len(results.anchors) == 1 else 'were'} regressed on one characteristic at a time, by "
         "random-effects meta-regression (REML) with the larger of the Hartung–Knapp and Wald standard "
-        "errors. A regression needed two validations more than it had coefficients.",
+        f"errors. A regression needed two {units} more than it had coefficients.",
+        results.has_papers
+        and "Where a paper gave several validations of a model, the regression had the same three levels as "
+        f"the pooling, and standard errors no smaller than the cluster-robust ones {cite('bell2002')}.",
         bool(results.categories)
         and "All models share one reference category, by default that present in most models, and a model "
         "without it gave no contrast. Each category’s coefficients were then pooled over models with "
@@ -38,6 +42,9 @@ def methods(results: DriverResults) -> Method:
         and "Continuous characteristics were standardised within each model, and validations that lack one "
         "were left out of its analysis. Their intercepts and slopes were pooled jointly over models by "
         f"bivariate REML {cite('jackson2011')}, with t intervals.",
+        results.has_papers
+        and "A paper that validates several models makes their coefficients err together, so each pooled "
+        "interval was widened by the largest covariance that such papers could cause.",
         "No correction was made for multiple comparisons.",
     )
     return Method("Characteristics across models", text, covers=["subgroup_method"])

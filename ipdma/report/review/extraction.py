@@ -4,8 +4,16 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.estimates import LABELS
-from ipdma.analysis.review.performance import NO_PRECISION, NOT_REPORTED, OTHER_HORIZON, POOLED, Review
+from ipdma.analysis.review.performance import (
+    NO_PRECISION,
+    NOT_REPORTED,
+    OTHER_HORIZON,
+    POOLED,
+    Review,
+    is_repeat,
+)
 from ipdma.data.review.sheet import Source
+from ipdma.data.review.validations import Validations
 from ipdma.report import numbers as fmt
 from ipdma.report.blocks import Answer, Block, Bullets, Headline, Method, Table, Text, cite, ref
 from ipdma.report.moderators import plain_number
@@ -42,12 +50,25 @@ def source_notes(source: Source) -> list[Block]:
     return blocks
 
 
+def independence(validations: Validations) -> str:
+    """Which validations were taken to be from one paper."""
+    if papers := validations.papers:
+        return (
+            f"Validations with the same “{papers.column}” were taken to be from one paper, and so to be "
+            f"dependent. That gives {fmt.counted(papers.count, 'paper')}."
+        )
+    if validations.relabelled and validations.source.declared_independent:
+        return "Each row was declared an independent validation, even where labels repeat."
+    return "Each validation was taken to be independent of the others."
+
+
 def methods(review: Review) -> list[Method]:
     table, rows = review.table, review.validations.rows
     c, oe = (table[table["measure"] == measure] for measure in ("c", "oe"))
     sources = sentences(
         f"The review rests on {fmt.counted(len(rows), 'validation')} extracted from publications; no "
-        "participant data were used. Each row of the table was taken as an independent validation.",
+        "participant data were used.",
+        independence(review.validations),
         review.validations.relabelled and "Rows that share a label are numbered in the table’s order.",
     )
     restoring = sentences(
@@ -69,7 +90,8 @@ def methods(review: Review) -> list[Method]:
         and "For a ratio of risks, O was the smaller of the events reported and those that the risk implies.",
         oe["estimate_from"].str.startswith(CORRECTED).any()
         and "Where nobody, or everybody, had the event, 0.5 was added to the observed and expected events.",
-        "A validation was left out of the measures that could not be restored.",
+        table["use"].isin([NOT_REPORTED, NO_PRECISION]).any()
+        and "A validation was left out of the measures that could not be restored.",
     )
     return [
         Method("Published results", sources, covers=["extraction"]),
@@ -84,6 +106,9 @@ def validations_table(review: Review) -> list[Block]:
         if rows[key].notna().any():
             unit = f" ({review.horizons.unit})" if key == "horizon" and review.horizons.unit else ""
             columns[label + unit] = rows[key].map(write)
+    papers = validations.papers
+    if papers and not all(map(str.startswith, rows["study"], papers.names)):
+        columns = {"Paper": pd.Series(papers.names)} | columns
     if rows["bias"].notna().any():
         columns["Risk of bias"] = rows["bias"].fillna(fmt.NOT_AVAILABLE)
     characteristics = validations.labelled(tuple(validations.characteristics))
@@ -96,6 +121,8 @@ def validations_table(review: Review) -> list[Block]:
     data = rows[["model", "study", "row", *NUMBERS, "bias"]].join(
         characteristics.add_prefix("characteristic: ")
     )
+    if papers:
+        data["paper"] = papers.names
     shown = _under_models(rows, pd.DataFrame(columns))
     note = f"{fmt.NOT_AVAILABLE} Not reported." if (shown == fmt.NOT_AVAILABLE).any(axis=None) else ""
     covers = ["characteristics", *(["bias_results"] if "Risk of bias" in columns else [])]
@@ -152,8 +179,10 @@ def answer(review: Review) -> list[Block]:
     rows, table = review.validations.rows, review.table
     models = f" of {len(review.models)} models" if len(review.models) > 1 else ""
     pooled = table[table["use"] == POOLED]
+    papers = review.validations.papers
     counts = [
-        (LABELS[measure], fmt.count((pooled["measure"] == measure).sum())) for measure in review.measures
+        (LABELS[measure], _amount(pooled[pooled["measure"] == measure], len(rows)))
+        for measure in review.measures
     ]
     phrases = [
         "The {} can be pooled from {}".format(*counts[0]),
@@ -165,10 +194,13 @@ def answer(review: Review) -> list[Block]:
         NO_PRECISION: "for want of a standard error",
         OTHER_HORIZON: "for being at another horizon, or none",
     }
+    repeats = is_repeat(table).sum() if papers else 0
     detail = sentences(
         f"Of these {fmt.counted(len(pooled), 'estimate')}, "
         f"{'all' if restored == len(pooled) > 1 else restored or 'none'} needed the value or its standard "
         f"error restored ({ref('tbl', 'review_by_study')}).",
+        repeats > 0
+        and f"Exact repeats of an earlier result in the same paper make up {fmt.count(repeats)} of them.",
         *(
             f"{fmt.counted(lost, 'other was', 'others were')} left out {why}."
             for use, why in reasons.items()
@@ -176,5 +208,23 @@ def answer(review: Review) -> list[Block]:
         ),
         len(unused) > 0 and f"Nothing could be pooled from {fmt.listed(unused)}.",
     )
-    text = f"The table holds {fmt.counted(len(rows), 'validation')}{models}. {fmt.listed(phrases)}."
-    return [Headline("Validations", fmt.count(len(rows))), Answer(text, detail, covers=["counts"])]
+    held = f"The table holds {fmt.counted(len(rows), 'validation')}{models}"
+    headlines = [Headline("Validations", fmt.count(len(rows)))]
+    if papers:
+        held += f" from {fmt.counted(papers.count, 'paper')}"
+        headlines.append(Headline("Papers", fmt.count(papers.count)))
+        most = rows.groupby([rows["model"], papers.names]).size().max()
+        detail = sentences(
+            most > 1
+            and f"One paper gives {most:,} validations of one model, and such rows are pooled as dependent.",
+            detail,
+        )
+    return [*headlines, Answer(f"{held}. {fmt.listed(phrases)}.", detail, covers=["counts"])]
+
+
+def _amount(pooled: pd.DataFrame, n_rows: int) -> str:
+    if len(pooled) == n_rows > 1:
+        return "all of them"
+    if "paper" not in pooled or pooled.empty:
+        return fmt.count(len(pooled))
+    return f"{fmt.count(len(pooled))} in {fmt.counted(pooled['paper'].nunique(), 'paper')}"

@@ -4,15 +4,17 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.review.literature import OWN, LiteratureModel
+from ipdma.data.review.literature import Published
 from ipdma.data.review.target import Participants, Target
 from ipdma.report import numbers as fmt
 from ipdma.report.blocks import Answer, Block, Bullets, Method, ModelFile, Table, Text, cite, ref
 from ipdma.report.equation import coding_table, equation_text
 from ipdma.report.forest import Panel, forest_figures
+from ipdma.report.performance import prediction_method
 from ipdma.report.review.extraction import source_notes
 from ipdma.report.signpost import signposted
 from ipdma.report.tables import sentences
-from ipdma.stats.meta import Pooled
+from ipdma.stats.papers import PooledPapers
 from ipdma.stats.scales import IDENTITY
 
 APPROACHES = {
@@ -34,6 +36,15 @@ def _firth(result: LiteratureModel) -> str:
     )
 
 
+def _dependence(published: Published) -> str:
+    if published.n_papers == len(published.studies):
+        return ""
+    return (
+        "Coefficients from one paper were taken as dependent: a three-level model for each slope "
+        f"{cite('konstantopoulos2011')} gave the paper’s mean, which then counted as one study."
+    )
+
+
 def table_methods(result: LiteratureModel) -> Method | None:
     text = (
         "Each publication was taken to define and scale the predictors as the model does. Where one gave "
@@ -42,23 +53,27 @@ def table_methods(result: LiteratureModel) -> Method | None:
         "intervals of a model from pooled slopes use t on k − 1 degrees of freedom for k studies, and the "
         "others are Wald intervals."
     )
+    published = result.published
+    text += f" {prediction_method(published.source.classical_intervals, 'publications')}"
     return (
         Method("Published coefficients", text, covers=["extraction"]) if result.published.is_first else None
     )
 
 
 def aggregation_methods(result: LiteratureModel) -> Method:
-    k, p = result.published.values.shape
+    (n_models, p), k = result.published.values.shape, result.published.n_papers
     text = sentences(
-        f"The slopes of {fmt.counted(k, 'published logistic model')} were combined with those of the same "
-        f"model in the participant data in three ways {cite('debray2012', 'steyerberg2019')}. Univariate "
-        "pooling took one slope at a time. Multivariate pooling took them together, and gave each "
-        "publication the correlations between the estimates in the participant data. In the Bayesian "
+        f"The slopes of {fmt.counted(n_models, 'published logistic model')} were combined with those of the "
+        f"same model in the participant data in three ways {cite('debray2012', 'steyerberg2019')}. "
+        "Univariate pooling took one slope at a time. Multivariate pooling took them together, and gave "
+        "each publication the correlations between the estimates in the participant data. In the Bayesian "
         "approach, the same multivariate analysis of the publications alone gave a normal prior for the "
         "slopes in a new study; the intercept had a flat prior, and the posterior was summarised by its "
         "mode and curvature.",
+        _dependence(result.published),
+        k < n_models and "The prior included the variance within papers.",
         k <= p and "The between-study covariance was diagonal unless the studies outnumbered the slopes.",
-        k == 1 and "A single publication says nothing about heterogeneity, so the prior assumes none.",
+        k == 1 and "One paper cannot show how far papers differ, so the prior assumes that they do not.",
         "After pooling, the intercept was fitted to the participant data, with the slopes as an offset.",
         _firth(result),
     )
@@ -72,13 +87,14 @@ def adaptation_methods(result: LiteratureModel) -> Method:
         f"adaptation factor {cite('steyerberg2000', 'steyerberg2019')}, so a predictor without publications "
         "keeps its own multivariable slope. Standard errors allow for both fits sharing their "
         "participants, through each participant’s influence on them.",
+        _dependence(result.published),
         "The intercept was then fitted to the participant data, with the slopes as an offset.",
         _firth(result),
     )
     return Method("Adapting univariable coefficients", text, covers=["synthesis_method", "model_building"])
 
 
-def synthesis_methods(target: Target) -> Method:
+def synthesis_methods(target: Target, published: Published) -> Method:
     text = sentences(
         "Published univariable slopes were pooled, and turned into one multivariable logistic model using "
         "the predictors’ means, standard deviations and correlations in "
@@ -89,6 +105,7 @@ def synthesis_methods(target: Target) -> Method:
         target.population.binary.any()
         and "A binary predictor instead keeps the risk that its slope implies in each of its two groups, "
         "within which the linear predictor is taken as normal.",
+        _dependence(published),
         "Standard errors carry the uncertainty of the pooled slopes by the delta method, and treat the "
         "population’s distribution as known and the same in every study.",
     )
@@ -102,7 +119,7 @@ def sources(result: LiteratureModel, own: Participants | None = None) -> list[Bl
     text = sentences(
         f"{ref('tbl', published.route + '_published')} gives "
         f"{fmt.counted(len(published.rows), kind + ' coefficient')} from "
-        f"{fmt.counted(len(published.studies), 'publication')}.",
+        f"{fmt.counted(published.n_papers, 'publication')}.",
         own
         and f"The participant data hold {fmt.counted(len(own.y), 'participant')} with "
         f"{fmt.counted(own.y.sum(), 'event')}.",
@@ -142,7 +159,7 @@ def forests(result: LiteratureModel) -> list[Block]:
         values, ses = np.vstack([values, own["estimate"]]), np.vstack([ses, own["se"]])
         labels.append("Own data")
     lower, upper = IDENTITY.interval(values, ses, result.level)
-    pooled = [Pooled(**row) for row in result.evidence.drop(columns="term").to_dict("records")]
+    pooled = [PooledPapers(**row) for row in result.evidence.drop(columns="term").to_dict("records")]
     panels = [
         Panel(label, values[:, at], lower[:, at], upper[:, at], {"": pooled[at]}, reference=0)
         for at, label in enumerate(result.model.coding.labels[1:])
@@ -217,7 +234,7 @@ def answer(result: LiteratureModel) -> Answer:
         name: rows.set_index("term").loc[list(published.terms)]
         for name, rows in result.table.groupby("approach")
     }
-    chosen, basis = slopes[result.approach], fmt.counted(len(published.studies), "publication")
+    chosen, basis = slopes[result.approach], fmt.counted(published.n_papers, "publication")
     ratios = [
         f"{fmt.number(ratio)} for {label}"
         for ratio, label in zip(np.exp(chosen["estimate"]), labels, strict=True)

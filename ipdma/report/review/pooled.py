@@ -13,13 +13,15 @@ from ipdma.report import numbers as fmt
 from ipdma.report import performance as shared
 from ipdma.report.blocks import Answer, Block, Figure, Headline, Method, Table, cite, ref
 from ipdma.report.forest import MOST_LABELLED_ROWS, Panel, forest_figures
+from ipdma.report.moderators import tau_meaning
 from ipdma.report.numbers import with_level
-from ipdma.report.performance import interval_methods
+from ipdma.report.performance import FEWEST_TO_BOUND, interval_methods, is_bounded
 from ipdma.report.signpost import signposted
 from ipdma.report.tables import sentences, under_subheadings
 from ipdma.stats.meta import Pooled
 from ipdma.stats.performance import MEASURES
 from ipdma.stats.restore import FROM_COUNTS
+from ipdma.stats.scales import z_quantile
 
 COVERS = ("synthesis_results", "performance", "performance_heterogeneity")
 SCALES = {"c": "c on the logit scale", "oe": "O:E on the log scale", "slope": "the slope as it is"}
@@ -58,16 +60,45 @@ def methods(pooled: PooledReview) -> Method:
         f"{'Each model’s validations' if len(review.models) > 1 else 'The validations'} were pooled by "
         f"random-effects meta-analysis (REML), {fmt.listed(SCALES[measure] for measure in review.measures)} "
         f"{cite('debray2017', 'snell2018')}.",
-        interval_methods(review.level, "validations"),
+        _inference(pooled),
         about_horizons,
     )
     return Method("Pooling performance", text, covers=["performance_method", "synthesis_method"])
 
 
+def _inference(pooled: PooledReview) -> str:
+    review, table = pooled.review, pooled.table
+    classical = review.validations.source.classical_intervals
+    if "papers" not in table or (table["papers"] == table["studies"]).all():
+        return interval_methods(review.level, "validations", classical)
+    if classical:
+        prediction = (
+            f"It uses the t distribution with k − 2 degrees of freedom {cite('higgins2009')}, takes both "
+            "variances as known, and can be too narrow."
+        )
+    else:
+        prediction = "It averages over both variances in the same way."
+    return (
+        "The model had three levels: sampling error, variation within a paper, and variation between papers "
+        f"{cite('konstantopoulos2011')}. Each {fmt.level_label(review.level)} confidence interval is the "
+        "wider of two. One uses the t distribution with k − 1 degrees of freedom for k papers. The other "
+        "allows for the uncertainty of both variances, by averaging over the likely values of that within "
+        f"papers and the confidence distribution of that between them {cite('nagashima2019')}. A prediction "
+        f"interval is for one validation in a new paper, and needs three papers. {prediction} In any "
+        "analysis with only one result from each paper, the model had two levels, and the wider of the "
+        f"Hartung–Knapp {cite('hartung2001')} and Wald intervals. In any with only one paper, its results "
+        "were taken to share their participants."
+    )
+
+
 def pooled_cells(table: pd.DataFrame, title: str, labels: pd.Series, level: float) -> pd.DataFrame:
     """As for participant data, but with `labels` in a first column named `title`."""
     shown = shared.pooled_cells(table.rename(columns={"studies": "n_studies"}), level).set_axis(table.index)
-    return shown.assign(Measure=labels).rename(columns={"Measure": title, "Studies": "Validations"})
+    counted = "Validations"
+    if "papers" in table:
+        counted += " (papers)"
+        shown["Studies"] += table["papers"].map(lambda papers: f" ({fmt.count(papers)})")
+    return shown.assign(Measure=labels).rename(columns={"Measure": title, "Studies": counted})
 
 
 def cells_by_measure(
@@ -83,14 +114,14 @@ def pooled_table(pooled: PooledReview) -> list[Block]:
     review, table = pooled.review, pooled.table
     mixed, measures = _is_mixed(table), table["measure"].map(lambda measure: MEASURES[measure].label)
     marks = mixed.map({True: " †", False: ""})
-    if len(review.models) > 1:
-        lines = pooled_cells(table, "Model", table["model"] + marks, review.level)
-        shown = under_subheadings(dict(iter(lines.groupby(measures, sort=False))))
-    else:
-        shown = pooled_cells(table, "Measure", measures + marks, review.level)
+    several = len(review.models) > 1
+    title, labels = ("Model", table["model"]) if several else ("Measure", measures)
+    shown = pooled_cells(table, title, labels + marks, review.level)
+    if several:
+        shown = under_subheadings(dict(iter(shown.groupby(measures, sort=False))))
     note = sentences(
-        "CI, confidence interval; τ, between-study standard deviation on the pooling scale; I², the share of "
-        "the variation that is not sampling error.",
+        f"CI, confidence interval; τ, {tau_meaning(review.estimates[0])} on the pooling scale; I², the share "
+        "of the variation that is not sampling error.",
         mixed.any()
         and f"† Pooled over different prediction horizons: {ref('tbl', 'review_by_horizon')} keeps them "
         "apart.",
@@ -145,7 +176,8 @@ def _measure_panel(measure: str, rows: pd.DataFrame, pooled: dict[str, Pooled]) 
 
 
 def as_pooled(row: pd.Series) -> Pooled:
-    return Pooled(row["studies"], **{name: row[name] for name in POOLED_COLUMNS})
+    """`n_studies` counts what is independent."""
+    return Pooled(row.get("papers", row["studies"]), **{name: row[name] for name in POOLED_COLUMNS})
 
 
 def forests(pooled: PooledReview) -> list[Block]:
@@ -204,43 +236,92 @@ def _one_measure(pooled: PooledReview, estimates: Estimates, rows: pd.DataFrame)
     )
     drawn = [_measure_panel(measure, rows, summaries)]
     alt = f"Forest plot of the {estimates.label}."
-    return forest_figures(
+    figures = forest_figures(
         f"review_forest_{measure}", caption, alt, list(rows["study"]), drawn, groups, hollow, COVERS
+    )
+    if estimates.n_units(estimates.usable) <= MOST_LABELLED_ROWS < len(rows):
+        return [*_by_paper(estimates, rows, overall, pooled.review.level), *figures]
+    return figures
+
+
+def _by_paper(estimates: Estimates, rows: pd.DataFrame, overall: Pooled, level: float) -> list[Figure]:
+    """For when the papers can be named and their validations cannot."""
+    averages, sizes = estimates.averaged(), rows.groupby("paper", sort=False).size()
+    reach = z_quantile(level) * averages.ses
+    links = {"estimate": averages.values, "lower": averages.values - reach, "upper": averages.values + reach}
+    papers = estimates.scale.natural(pd.DataFrame(links, averages.studies).loc[sizes.index])
+    caption = (
+        f"The average {estimates.label} in each paper, with its number of rows. The "
+        f"{fmt.level_label(level)} confidence intervals take a paper’s validations to share their "
+        "participants."
+    )
+    return forest_figures(
+        f"review_papers_{estimates.measure}",
+        caption,
+        f"Forest plot of each paper’s average {estimates.label}.",
+        [f"{paper} ({fmt.counted(size, 'row')})" for paper, size in sizes.items()],
+        [_measure_panel(estimates.measure, papers, {"": overall})],
+        covers=COVERS,
     )
 
 
 def answer(pooled: PooledReview) -> list[Block]:
     table, level = pooled.table, pooled.review.level
-    meaning = (
-        "oe" in set(table["measure"]) and "An O:E ratio above 1 means that the predicted risks are too low."
+    measures = set(table["measure"])
+    meaning = sentences(
+        "c" in measures and "A c statistic of 0.5 ranks patients no better than chance, and 1 perfectly.",
+        "oe" in measures and "An O:E ratio above 1 means that the predicted risks are too low.",
+    )
+    uncalibrated = (
+        measures == {"c"} and "Calibration was not pooled, so the predicted risks may still be wrong."
     )
     if len(pooled.review.models) > 1:
-        caution = "The models were validated in different populations, so this is no ranking of them."
+        caution = "The models’ validations can differ in population, so this is no ranking of them."
         return [
-            Answer(sentences(*_spans(table), _mixing(pooled)), sentences(caution, meaning), covers=COVERS)
+            Answer(
+                sentences(*_spans(table), _mixing(pooled), uncalibrated),
+                sentences(caution, meaning),
+                covers=COVERS,
+            )
         ]
     rows = list(table.itertuples())
     values = [
         f"the pooled {LABELS[row.measure]}{_at_horizon(table[at : at + 1])} is {with_level(row, level)}"
         for at, row in enumerate(rows)
     ]
-    reaches = [
-        f"{fmt.interval(row.pi_lower, row.pi_upper)} for the {LABELS[row.measure]}"
-        for row in rows
-        if row.studies > 2
-    ]
-    text = sentences(
-        f"T{fmt.listed(values)[1:]}.",
-        f"The {fmt.level_label(level)} prediction interval for a new setting is {fmt.listed(reaches)}."
-        if reaches
-        else "A prediction interval for a new setting needs three validations.",
-        _mixing(pooled),
-    )
+    text = sentences(f"T{fmt.listed(values)[1:]}.", _new_setting(table, level), _mixing(pooled), uncalibrated)
     headlines = [
         Headline(f"Pooled {estimates.label}", fmt.with_interval(row.estimate, row.lower, row.upper))
         for estimates, row in zip(pooled.review.estimates, rows, strict=True)
     ]
-    return [*headlines, Answer(text, sentences(meaning), covers=COVERS)]
+    return [*headlines, Answer(text, sentences(*_levels(pooled), meaning), covers=COVERS)]
+
+
+def _new_setting(table: pd.DataFrame, level: float) -> str:
+    """The prediction intervals that enough independent validations stand behind."""
+    reaches = [
+        f"the {LABELS[row['measure']]} could be from {fmt.interval(row['pi_lower'], row['pi_upper'])}"
+        for _, row in table.iterrows()
+        if is_bounded(as_pooled(row))
+    ]
+    if not reaches:
+        units = "papers" if "papers" in table else "validations"
+        return f"With under {FEWEST_TO_BOUND} {units}, the data cannot tell what to expect in a new setting."
+    intervals = "interval" if len(reaches) == 1 else "intervals"
+    return f"In a new setting, {fmt.listed(reaches)} ({fmt.level_label(level)} prediction {intervals})."
+
+
+def _levels(pooled: PooledReview) -> Iterator[str]:
+    """How τ divides, where enough papers have several validations to show it."""
+    for (_, rows), row in zip(pooled.review.parts(), pooled.table.itertuples(), strict=True):
+        if "paper" not in rows or not row.tau > 0:
+            continue
+        if (rows.loc[rows["use"] == POOLED, "paper"].value_counts() > 1).sum() >= FEWEST_TO_BOUND:
+            yield (
+                f"An estimated {fmt.percent((row.tau_between / row.tau) ** 2)} of the real variation in the "
+                f"{LABELS[row.measure]} lies between papers (τ {fmt.number(row.tau_between)}), and the rest "
+                f"within them (τ {fmt.number(row.tau_within)})."
+            )
 
 
 def _spans(table: pd.DataFrame) -> Iterator[str]:

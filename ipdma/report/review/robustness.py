@@ -6,7 +6,14 @@ import pandas as pd
 
 from ipdma.analysis.estimates import Funnel, Influence
 from ipdma.analysis.review.performance import Review
-from ipdma.analysis.review.sensitivity import COMMON_EFFECT, LOW_BIAS, POISSON, REPORTED_PRECISION
+from ipdma.analysis.review.sensitivity import (
+    AVERAGED,
+    COMMON_EFFECT,
+    LOW_BIAS,
+    POISSON,
+    REPORTED_PRECISION,
+    WITHOUT_REPEATS,
+)
 from ipdma.report import influence
 from ipdma.report import numbers as fmt
 from ipdma.report.blocks import Answer, Block, Method, Table
@@ -15,17 +22,21 @@ from ipdma.report.signpost import signposted
 from ipdma.report.tables import sentences
 from ipdma.stats.performance import FEW_EVENTS
 
+# A change of this share of the confidence interval's width is worth a sentence.
+NOTABLE = 0.25
 IN_WORDS = {
     COMMON_EFFECT: "with a common effect",
+    AVERAGED: "with one weighted average for each paper",
+    WITHOUT_REPEATS: "without the rows that repeat a result of their paper",
     LOW_BIAS: "for the validations at low risk of bias",
     REPORTED_PRECISION: "without the c statistics whose standard error came from counts",
-    POISSON: "by a Poisson mixed model for O:E",
+    POISSON: "with a Poisson mixed model of the counts",
 }
 
 
 def influential_studies(omissions: list[Influence]) -> list[Block]:
     table = influence.leave_one_out_table(omissions, "review")
-    return signposted(table, "show", "how far single studies move the pooled values")
+    return signposted(table, "show", f"how far single {omissions[0].of.units} move the pooled values")
 
 
 def small_studies(funnels: list[Funnel], level: float) -> list[Block]:
@@ -41,6 +52,9 @@ def other_ways_table(ways: pd.DataFrame, review: Review) -> list[Block]:
         return []
     note = sentences(
         "A common-effect analysis assumes away heterogeneity, and so leans on the largest studies.",
+        (ways["analysis"] == AVERAGED).any()
+        and "It and the next row use each paper’s average, with the precision that it would have if all the "
+        "paper’s rows had the same participants.",
         (ways["analysis"] == REPORTED_PRECISION).any()
         and "Reported precision means a published standard error or interval.",
         (ways["analysis"] == POISSON).any()
@@ -57,13 +71,36 @@ def other_ways_table(ways: pd.DataFrame, review: Review) -> list[Block]:
 
 def methods(ways: pd.DataFrame, funnels: list[Funnel]) -> Method:
     method = influence.methods(funnels)
-    done = fmt.listed(words for name, words in IN_WORDS.items() if name in set(ways.get("analysis", ())))
-    return replace(method, text=sentences(method.text, done and f"The pooling was repeated {done}."))
+    done = [words for name, words in IN_WORDS.items() if name in set(ways.get("analysis", ()))]
+    return replace(
+        method, text=sentences(method.text, done and f"The pooling was repeated {fmt.listed(done)}.")
+    )
 
 
-def answer(omissions: list[Influence], funnels: list[Funnel]) -> Answer:
+def _largest_changes(ways: pd.DataFrame, omissions: list[Influence]) -> str:
+    """For each measure, if it is notable. A common effect answers another question."""
+    mains, found = {(one.of.model, one.of.measure): one for one in omissions}, dict[str, tuple[float, str]]()
+    for row in ways.itertuples():
+        main = mains[row.model, row.measure]
+        change = abs(row.estimate - main.overall.estimate)
+        if row.analysis != COMMON_EFFECT and change > NOTABLE * (main.overall.upper - main.overall.lower):
+            way, model = IN_WORDS[row.analysis], f" for {row.model}" if row.model else ""
+            text = (
+                f"{way[0].upper()}{way[1:]}, the pooled {main.of.label}{model} is {fmt.number(row.estimate)} "
+                f"in place of {fmt.number(main.overall.estimate)}."
+            )
+            if fmt.number(row.estimate) != fmt.number(main.overall.estimate):
+                found[row.measure] = max(found.get(row.measure, (0, "")), (change, text))
+    return sentences(*(text for _, text in found.values()))
+
+
+def answer(omissions: list[Influence], funnels: list[Funnel], ways: pd.DataFrame) -> Answer:
     return Answer(
-        sentences(influence.leave_one_out_sentence(omissions), influence.asymmetry_sentence(funnels)),
+        sentences(
+            influence.leave_one_out_sentence(omissions),
+            _largest_changes(ways, omissions),
+            influence.asymmetry_sentence(funnels),
+        ),
         "Asymmetry can come from selective publication, but also from small studies that differ in case "
         "mix or conduct. The test has little power, so a large p-value does not show that nothing is "
         "missing.",

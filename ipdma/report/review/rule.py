@@ -9,6 +9,7 @@ from ipdma.report import numbers as fmt
 from ipdma.report.blocks import Answer, Block, Export, Figure, Headline, Method, Table, cite, ref
 from ipdma.report.forest import forest_figures
 from ipdma.report.numbers import with_level
+from ipdma.report.review.extraction import independence
 from ipdma.report.review.pooled import as_pooled, panel
 from ipdma.report.signpost import signposted
 from ipdma.report.tables import sentences
@@ -33,6 +34,7 @@ def count_methods(counts: RuleCounts) -> Method:
         f"participants in that stratum to give its predicted events {cite('dimitrov2015')}. These risks "
         "were treated as known. Each study’s c statistic was computed from its counts, ranking the strata "
         f"by risk and counting ties as half, with DeLong’s variance {cite('delong1988')}.",
+        independence(counts.validations),
         bool(counts.corrected)
         and f"The derivation study had no events, or only events, in {fmt.listed(counts.corrected)}, so 0.5 "
         "was added to its events and non-events there.",
@@ -123,6 +125,12 @@ def methods(result: RuleCalibration) -> Method:
         "Hosmer–Lemeshow statistic has one degree of freedom for each stratum, since nothing was fitted to "
         "these studies."
     )
+    if result.counts.validations.papers:
+        text += (
+            " Where studies shared a paper, the random effects had three levels, with intervals that rest on "
+            f"the number of papers {cite('konstantopoulos2011')}, and the fixed effect used one average for "
+            "each paper."
+        )
     if (result.table["effects"] == "poisson").any():
         text += (
             f" Since some strata had under {FEW_EVENTS} events, which biases inverse-variance weights, the "
@@ -157,6 +165,8 @@ def pooled_table(result: RuleCalibration) -> list[Block]:
         ],
         "I²": [fmt.percent(i2 / 100) for i2 in random["i2"]],
     }
+    if "papers" in random:
+        shown = {"Stratum": shown["Stratum"], "Papers": list(random["papers"].map(fmt.count))} | shown
     corrected = result.ratios["corrected"] & result.ratios["estimate"].notna()
     note = sentences(
         INVERSE,
