@@ -7,13 +7,14 @@ import pandas as pd
 import pytest
 from scipy.stats import t
 
+from ipdma.analysis.review.sensitivity import pool_counts
 from ipdma.data.model_file import SavedModel
 from ipdma.params import load_params
 from ipdma.report.blocks import Figure, ModelFile
 from ipdma.report.style import MAX_HEIGHT
 from ipdma.run.plan import plan_stages
 from tests.review import invented
-from tests.review.projects import EXAMPLES, example, models_of
+from tests.review.projects import EXAMPLES, example, models_of, review_of
 from tests.stages import run_stages
 
 
@@ -130,11 +131,16 @@ def test_classical_prediction_intervals_reach_every_table(run):
     assert "take τ as known" in shown.text
     for name in ("rule_pooled", "rule_adjusted_pooled", "review_pooled", "review_sensitivity"):
         rows = shown.tables[name].query("tau > 0.1")
-        rows = rows[rows.get("measure", rows["status"]) != "c"]
+        rows = rows[~rows.isin(["c", "poisson", "Poisson mixed model"]).any(axis=1)]
         k, se = rows["studies"], np.log(rows["upper"] / rows["estimate"]) / t.ppf(0.975, rows["studies"] - 1)
         reach = t.ppf(0.975, k - 2) * np.hypot(rows["tau"], se)
         # The SE of a Hartung-Knapp interval can be a little under the one that a prediction uses.
         assert list(np.log(rows["pi_upper"] / rows["estimate"])) == pytest.approx(list(reach), rel=0.01)
+    estimates = review_of(example("several_models", prediction_interval="classical")).estimates[0]
+    counts = pool_counts(estimates, np.arange(14), np.full(14, 5), 0.95)
+    assert counts.pi_upper - counts.estimate == pytest.approx(
+        t.ppf(0.975, 12) * np.hypot(counts.tau, counts.se)
+    )
     published = models_of(example("literature", prediction_interval="classical"))[0].evidence
     reach = t.ppf(0.975, 3) * np.hypot(published["tau"], published["se"])
     assert list(published["pi_upper"] - published["estimate"]) == pytest.approx(list(reach))
