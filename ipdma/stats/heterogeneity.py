@@ -49,7 +49,7 @@ class Heterogeneity:
         return self._covariance @ self._marginal[1].sum(axis=0)
 
     @cached_property
-    def _sampling(self) -> np.ndarray:
+    def own_sampling(self) -> np.ndarray:
         """The covariance that the model's own entries of μ would have if nothing varied."""
         p = len(self.between) - self.n_study_means
         return np.pad(np.linalg.inv(self.information.sum(axis=0)[:p, :p]), (0, self.n_study_means))
@@ -70,7 +70,7 @@ class Heterogeneity:
 
     @property
     def sampling(self) -> np.ndarray:
-        return self.basis @ self._sampling @ self.basis.T
+        return self.basis @ self.own_sampling @ self.basis.T
 
     def n_informing(self, contrast: np.ndarray) -> int:
         """The studies that show the baseline risk or, for an effect, in which all of its terms vary."""
@@ -113,8 +113,8 @@ class Heterogeneity:
         if self.n_study_means and contrasts[0, 0]:
             return self._baseline_variance(contrasts[0])
         # The other coefficients move as they do in a study's errors, which leaves each contrast to itself.
-        errors = contrasts @ self._sampling @ contrasts.T
-        directions = np.linalg.solve(errors, contrasts @ self._sampling).T
+        errors = contrasts @ self.own_sampling @ contrasts.T
+        directions = np.linalg.solve(errors, contrasts @ self.own_sampling).T
         rows = self._rows(contrasts, directions, directions @ np.linalg.cholesky(errors / errors[0, 0]))
         return self._with_error(rows.variance(contrasts[0]), contrasts[0])
 

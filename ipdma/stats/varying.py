@@ -125,8 +125,13 @@ class VaryingModel:
                 between += max(variance.quantile(UPPER_QUARTILE) - weight, 0) * own @ own.T
                 chances = np.outer(chances, NODE_CHANCES).ravel()
                 variances = np.add.outer(variances, UNUSUAL * variance.quantile(NODES)).ravel()
-        present = UNUSUAL * np.sum(between[1:p, 1:p] * self.modes.case_mix.covariance)
-        wanted = max(reach(chances, variances, level) ** 2 - narrowest**2, 0) / t**2
+        present, known = (
+            UNUSUAL * np.sum(matrix[1:p, 1:p] * self.modes.case_mix.covariance)
+            for matrix in (between, model.own_sampling)
+        )
+        # Sampling error is added apart, but takes its place in the mixture, whose tails it hardly moves.
+        widest = reach(chances, variances + known, level)
+        wanted = max(widest**2 - narrowest**2 - z_quantile(level) ** 2 * known, 0) / t**2
         to_baseline = np.outer(np.eye(len(between))[0], average)
         scaling = to_baseline + np.sqrt(wanted / present if present else 0) * (
             np.eye(len(between)) - to_baseline
