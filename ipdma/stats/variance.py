@@ -13,16 +13,30 @@ Nagashima, Noma and Furukawa (2019) propose, but by quadrature and so without ra
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
-from scipy.special import chdtrc, ndtr
+from scipy.special import chdtrc, chdtri, ndtr
 
 from ipdma.stats.likelihood import apply, marginal
 
 COMPUTED_POINTS, INTERPOLATED_POINTS = 32, 400
 # With two or three studies, θ can be this many times what they show.
 LONGEST_TAIL = 1e5
+
+
+class Profile(NamedTuple):
+    """A confidence distribution in brief: θ + `offset` is distributed as `spread` × df / χ²(df)."""
+
+    spread: float
+    offset: float
+    df: float
+
+    def quantiles(self) -> np.ndarray:
+        """Of θ, at equal steps of chance."""
+        shares = (np.arange(INTERPOLATED_POINTS) + 0.5) / INTERPOLATED_POINTS
+        return (self.spread * self.df / chdtri(self.df, shares) - self.offset).clip(0)
 
 
 @dataclass(frozen=True)
@@ -39,6 +53,7 @@ class Variance:
     """By REML."""
     sampling: float
     """A typical study's sampling variance, as Higgins and Thompson define it."""
+    profile: Profile
 
     @classmethod
     def mixed(cls, imputed: Sequence["Variance"]) -> "Variance":
@@ -48,8 +63,15 @@ class Variance:
         )
         order = np.argsort(values, kind="stable")
         estimate, sampling = np.mean([(one.estimate, one.sampling) for one in imputed], axis=0)
+        profile = Profile(*np.mean([one.profile for one in imputed], axis=0))
         return cls(
-            values[order], chances[order] / len(imputed), means[order], errors[order], estimate, sampling
+            values[order],
+            chances[order] / len(imputed),
+            means[order],
+            errors[order],
+            estimate,
+            sampling,
+            profile,
         )
 
     @property
@@ -129,12 +151,16 @@ class Rows:
         below = chdtrc(df, df * np.exp(np.interp(edges, coarse, log_ratio)))
         below = np.append(np.maximum.accumulate(below)[:-1], 1)
         middles = np.append(0, (edges[1:] + edges[:-1]) / 2)
+        position = np.interp(0, -np.minimum.accumulate(log_ratio), coarse)
+        estimate, own_df = offset * np.expm1(position), float(np.interp(position, edges, df))
+        total = own_df / np.interp(position, coarse, expected)
         return Variance(
             values=offset * np.expm1(middles),
             chances=np.diff(below, prepend=0),
             means=np.interp(middles, coarse, means @ contrast),
             errors=np.exp(np.interp(middles, coarse, np.log(contrast @ covariances @ contrast))),
-            estimate=offset * np.expm1(np.interp(0, -np.minimum.accumulate(log_ratio), coarse)),
+            estimate=estimate,
+            profile=Profile(total * min(np.exp(log_ratio[0]), 1), total - estimate, own_df),
             sampling=max(len(self.values) - 1, 1) / self._at_zero[1][0],
         )
 

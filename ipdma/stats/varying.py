@@ -15,16 +15,13 @@ from ipdma.stats.heterogeneity import Heterogeneity
 from ipdma.stats.likelihood import Expansion, NormalLikelihood, StudyLikelihood, apply, marginal, square_root
 from ipdma.stats.mixed import MixedFit, fit_components, weights_of
 from ipdma.stats.scales import t_quantile, z_quantile
-from ipdma.stats.variance import Rows, Variance, reach
+from ipdma.stats.variance import Profile, Rows, Variance, reach
 from ipdma.stats.within import CaseMix, WithStudyMeans
 
 REFINING_STEPS = 3
 UPPER_QUARTILE = 0.75
 # The participant whose interval is matched has this many times the average squared distance from the mean.
-UNUSUAL = 2.0
-# Quadrature over a confidence distribution, finest in the upper tail.
-_EDGES = 1 - np.linspace(1, 0, 21) ** 2
-NODES, NODE_CHANCES = (_EDGES[1:] + _EDGES[:-1]) / 2, np.diff(_EDGES)
+UNUSUAL = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -115,28 +112,37 @@ class VaryingModel:
         """T, with as much variation in the effects as widens an unusual participant's interval rightly."""
         model, p = self.structured, len(self.modes.directions[0])
         weights = weights_of(_components(self.modes.directions), model.between[:p, :p])
-        between = self.heterogeneity.between.copy()
-        chances, variances = NODE_CHANCES, baseline.quantile(NODES) + baseline.errors[0]
-        narrowest = reach(chances, variances, level)
+        between, effects = self.heterogeneity.between.copy(), []
         for own, weight in zip(self.modes.directions[1:], weights[1:], strict=True):
             own = np.pad(own, ((0, model.n_study_means), (0, 0)))
             others = model.between - weight * own @ own.T
             if variance := Rows.of_component(model.information, model.pull, others, own).variance():
                 between += max(variance.quantile(UPPER_QUARTILE) - weight, 0) * own @ own.T
-                chances = np.outer(chances, NODE_CHANCES).ravel()
-                variances = np.add.outer(variances, UNUSUAL * variance.quantile(NODES)).ravel()
+                effects.append(variance.profile)
         present, known = (
             UNUSUAL * np.sum(matrix[1:p, 1:p] * self.modes.case_mix.covariance)
             for matrix in (between, model.own_sampling)
         )
+        narrowest = reach(baseline.chances, baseline.values + baseline.errors[0], level)
         # Sampling error is added apart, but takes its place in the mixture, whose tails it hardly moves.
-        widest = reach(chances, variances + known, level)
+        variances = _summed(baseline.profile, effects).quantiles() + baseline.errors[0] + known
+        widest = reach(np.full(len(variances), 1 / len(variances)), variances, level)
         wanted = max(widest**2 - narrowest**2 - z_quantile(level) ** 2 * known, 0) / t**2
         to_baseline = np.outer(np.eye(len(between))[0], average)
         scaling = to_baseline + np.sqrt(wanted / present if present else 0) * (
             np.eye(len(between)) - to_baseline
         )
         return scaling @ between @ scaling.T
+
+
+def _summed(baseline: Profile, effects: Sequence[Profile]) -> Profile:
+    """An unusual participant's variance, with Welch's degrees of freedom."""
+    parts = [baseline, *(Profile(UNUSUAL * own.spread, UNUSUAL * own.offset, own.df) for own in effects)]
+    spreads, offsets, dfs = np.transpose(parts)
+    # Many directions show how much the effects vary, but only the studies show it for one participant's.
+    own_direction = (spreads - offsets).clip(0) ** 2 @ (1 / baseline.df - 1 / dfs).clip(0)
+    df = spreads.sum() ** 2 / max(np.sum(spreads**2 / dfs) + own_direction, 1e-300)
+    return Profile(spreads.sum(), offsets.sum(), max(df, 1))
 
 
 def _components(directions: Sequence[np.ndarray]) -> np.ndarray:

@@ -6,6 +6,7 @@ python -m tests.simulations.consortia FOLDER FIRST LAST   runs those scenarios t
 import sys
 import time
 import traceback
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -101,28 +102,31 @@ def score_develop(scenario, new, shown, folder, rng):
     yield {"kind": "variant", "message": shown.tables["model_comparison"].query("selected")["model"].item()}
 
 
-def score_validate(scenario, new, shown, folder, rng):
-    yield from score_performance(scenario, new, shown.tables["validation_pooled"], scenario.mean, "validated")
+def score_validate(scenario, new, shown, folder, rng, published):
+    yield from score_performance(scenario, new, shown.tables["validation_pooled"], published, "validated")
     for row in shown.tables.get("marker_effects", pd.DataFrame()).itertuples():
         yield scored("marker", row, np.zeros(1), np.log)
     if "updating_test" in shown.tables:
         chosen = shown.tables["updating_test"].query("selected")["method"].item()
-        yield {"kind": "kept the effects", "ci": float(chosen in ("original", "intercept"))}
+        if published is scenario.mean:
+            yield {"kind": "kept the effects", "ci": float(chosen in ("original", "intercept"))}
         yield from score_risks(scenario, new, shown, folder, "updated", rng)
 
 
 def run(number, skip=()):
-    """Every third scenario validates the true average model, and the others develop one."""
+    """Every third scenario validates a model, the true average one or a flawed one. The others develop one."""
     rng = np.random.default_rng(number)
     scenario, validating = Scenario(rng), number % 3 == 2
     data = scenario.data(rng)
     new = scenario.studies(ndtri(Sobol(scenario.width, seed=rng).random(NEW_STUDIES)))
-    settings = scenario.settings()
+    settings, score = scenario.settings(), score_develop
     if validating:
+        published = scenario.mean if number % 2 else scenario.flawed(rng)
+        score = partial(score_validate, published=published)
         settings = {
             "workflow": "validate",
             "predictors": {},
-            "models": {"True": scenario.published()},
+            "models": {"True": scenario.published(published)},
             "markers": ["marker"],
         }
     settings["studies"] = {f"S{at}": {"sampling": "case_control"} for at in range(scenario.case_controls)}
@@ -133,7 +137,7 @@ def run(number, skip=()):
             shown = run_on(data, Path(name), **settings)
             shown.check_well_formed()
             rows = [{"kind": "finished", "seconds": time.process_time() - started}]
-            rows += (score_validate if validating else score_develop)(scenario, new, shown, Path(name), rng)
+            rows += score(scenario, new, shown, Path(name), rng)
         except ipdma.IpdmaError as error:
             rows = [{"kind": "refused", "message": str(error)}]
         except Exception:

@@ -170,8 +170,17 @@ class Scenario:
             "interactions": [("linear(x0):x1" if self.shape else "x0:x1")] if self.interaction else [],
         }
 
-    def published(self):
-        """The true average model, as a paper would print it."""
+    def flawed(self, rng):
+        """Coefficients from another population, and overfitted. A curve's terms err together."""
+        errors = {name.partition("[")[0]: rng.normal(1, 0.25) for name in self.names}
+        effects = (
+            self.mean[1:] * rng.uniform(0.8, 1.4) * [errors[name.partition("[")[0]] for name in self.names]
+        )
+        centre = self.terms(self.participants(0, self.latent)).mean().to_numpy()
+        return np.append(self.mean[0] + centre @ (self.mean[1:] - effects) + rng.normal(0, 0.4), effects)
+
+    def published(self, coefficients):
+        """As a paper would print them."""
 
         def written(name):
             column, _, part = name.removesuffix("]").partition("[")
@@ -188,6 +197,6 @@ class Scenario:
             return f"log({name})" if name in [f"x{at}" for at in self.logs] else name.replace(":", " * ")
 
         return {
-            "intercept": self.mean[0],
-            "coefficients": dict(zip(map(written, self.names), self.mean[1:], strict=True)),
+            "intercept": coefficients[0],
+            "coefficients": dict(zip(map(written, self.names), coefficients[1:], strict=True)),
         }
