@@ -1,5 +1,6 @@
 """One measure's estimates over studies, and how much their pooled value rests on single or small ones."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,10 +8,15 @@ import pandas as pd
 
 from ipdma.analysis.performance import POOLED_COLUMNS
 from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN
+from ipdma.errors import FitError
+from ipdma.stats.likelihood import PoissonLikelihood
 from ipdma.stats.meta import Pooled, is_poolable, pool
-from ipdma.stats.meta_tests import MIN_FOR_ASYMMETRY, Asymmetry, funnel_asymmetry
+from ipdma.stats.meta_tests import MIN_FOR_ASYMMETRY, Asymmetry, funnel_asymmetry, implied_size
+from ipdma.stats.mixed import fit_mixed
 from ipdma.stats.papers import PooledPapers, count_papers, paper_averages, pool_papers
+from ipdma.stats.performance import MixedEstimate, pool_mixed_estimates
 from ipdma.stats.scales import Scale
+from ipdma.stats.three_level_counts import working_estimates
 
 # As they read within a sentence.
 LABELS = {
@@ -42,6 +48,8 @@ class Estimates:
     classical_intervals: bool = False
     papers: np.ndarray | None = None
     """Each study's paper, in a review where some share one. Otherwise the studies are independent."""
+    counts: np.ndarray | None = None
+    """Observed and expected events, where so many studies have few that these are pooled instead."""
 
     @property
     def title(self) -> str:
@@ -79,7 +87,7 @@ class Estimates:
             return self
         values, ses = paper_averages(self.values, self.ses, self.papers)
         names = np.unique(self.papers)
-        return replace(self, studies=names, values=values, ses=ses, size=None, papers=None)
+        return replace(self, studies=names, values=values, ses=ses, size=None, papers=None, counts=None)
 
     def counting_rows(self, pooled: Pooled) -> Pooled:
         """A result for the `averaged` papers, with the number of rows behind it."""
@@ -88,6 +96,10 @@ class Estimates:
     def pool(self, level: float, kept: np.ndarray | None = None) -> Pooled:
         kept = np.ones(len(self.values), bool) if kept is None else kept
         values, ses = self.values[kept], self.ses[kept]
+        if self.counts is not None:
+            observed, expected = np.where(kept & self.usable, self.counts, np.nan)
+            if np.isfinite((pooled := pool_counts(self, observed, expected, level)).estimate):
+                return pooled
         if self.papers is None:
             return pool(values, ses, level, classical=self.classical_intervals)
         return pool_papers(values, ses, self.papers[kept], level, self.classical_intervals)
@@ -120,8 +132,35 @@ class Estimates:
         nothing = np.empty(0)
         papers = None if self.papers is None else nothing
         return replace(
-            self, studies=nothing, values=nothing, ses=nothing, size=None, hidden=None, papers=papers
+            self,
+            studies=nothing,
+            values=nothing,
+            ses=nothing,
+            size=None,
+            hidden=None,
+            papers=papers,
+            counts=None,
         )
+
+
+def pool_counts(of: Estimates, observed: np.ndarray, expected: np.ndarray, level: float) -> Pooled:
+    """ln O:E by a Poisson mixed model, with the papers and the kind of interval that `of` has.
+
+    With few events a study's standard error follows its estimate, which biases inverse-variance weights;
+    this needs neither those nor a correction for zeros.
+    """
+    known = np.isfinite(observed) & (expected > 0)
+    observed, expected, papers = observed[known], expected[known], of.papers_of(known)
+    pooled = Pooled(of.n_units(known))
+    if pooled.n_studies > 1 and observed.any():
+        with suppress(FitError):
+            if papers is not None and pooled.n_studies < len(papers):
+                values, ses = working_estimates(observed, expected, papers)
+                return replace(pool_papers(values, ses, papers, level, of.classical_intervals), i2=np.nan)
+            likelihood = PoissonLikelihood(observed, expected)
+            estimate = MixedEstimate.of(likelihood, fit_mixed(likelihood, 1))
+            pooled = pool_mixed_estimates([estimate], level, of.classical_intervals)
+    return pooled if papers is None else PooledPapers.of(pooled, len(papers))
 
 
 @dataclass(frozen=True)
@@ -164,13 +203,16 @@ class Funnel:
 
 
 def funnel(estimates: Estimates, level: float = 0.95) -> Funnel:
-    """The test rests on the studies' sizes unless most of them lack one."""
+    """The test rests on the studies' sizes or, if most lack one, on those that their errors imply."""
     usable, size = estimates.usable, estimates.size
     sized = usable & (size > 0) if size is not None else np.zeros_like(usable)
     if size is not None and estimates.n_units(sized) >= MIN_FOR_ASYMMETRY and 2 * sized.sum() >= usable.sum():
         tested, size = sized, size[sized]
     else:
-        tested, size = usable, None
+        tested, size = (
+            usable,
+            implied_size(estimates.measure, estimates.values[usable], estimates.ses[usable]),
+        )
     values, ses, papers = estimates.values[tested], estimates.ses[tested], estimates.papers_of(tested)
     points = pd.DataFrame({"study": estimates.studies, "value": estimates.values, "se": estimates.ses})
     return Funnel(

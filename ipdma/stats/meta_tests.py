@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.special import expit
 
 from ipdma.stats.meta import MetaRegression
 from ipdma.stats.papers import count_papers, regress
@@ -21,6 +22,14 @@ def effective_size(n: np.ndarray, events: np.ndarray) -> np.ndarray:
     """events × non-events / n. Not for O:E, of which the events are a part: there, take n."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return events * (n - events) / n
+
+
+def implied_size(measure: str, values: np.ndarray, ses: np.ndarray) -> np.ndarray | None:
+    """Precision without its dependence on the estimate: by Newcombe's variance of logit c, or as 1 / O."""
+    if measure == "c":
+        c = expit(values)
+        return ((1 - c) / (2 - c) + c / (1 + c)) / (c * (1 - c)) / ses**2
+    return np.exp(-values) / ses**2 if measure == "oe" else None
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from pytest import approx
 from scipy.special import logit
 from scipy.stats import t
 
-from ipdma.analysis.estimates import Estimates, funnel, leave_one_out
+from ipdma.analysis.estimates import Estimates, funnel, leave_one_out, pool_counts
 from ipdma.analysis.moderators import subgroups
 from ipdma.analysis.review.check import check_review
 from ipdma.analysis.review.drivers import find_drivers
 from ipdma.analysis.review.performance import pool_performance
 from ipdma.analysis.review.rule import calibrate_rule
-from ipdma.analysis.review.sensitivity import examine_characteristics, pool_counts, pool_in_other_ways
+from ipdma.analysis.review.sensitivity import examine_characteristics, pool_in_other_ways
 from ipdma.data.review.draft import draft_review
 from ipdma.data.review.rule import read_rule
 from ipdma.errors import DataError

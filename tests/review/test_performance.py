@@ -5,10 +5,12 @@ import pandas as pd
 import pytest
 from pytest import approx
 
+from ipdma.analysis.estimates import funnel
 from ipdma.analysis.review.performance import pool_performance
 from ipdma.analysis.review.sensitivity import examine_characteristics, pool_in_other_ways
 from ipdma.report.review import extraction
 from ipdma.report.review import pooled as report
+from ipdma.stats.meta_tests import funnel_asymmetry
 from tests.review.projects import example, review_of, settings_for
 
 METAMISC = Path(__file__).parents[1] / "papers" / "expected" / "review"
@@ -166,3 +168,27 @@ def test_the_order_of_rows_changes_nothing(tmp_path):
         for each in (settings, shuffled)
     )
     pd.testing.assert_frame_equal(one, other, check_like=True)
+
+
+def test_validations_with_few_events_do_not_bias_the_main_ratio(tmp_path):
+    rng = np.random.default_rng(0)
+    expected = rng.uniform(2, 8, 400)
+    table = pd.DataFrame({"n": 500, "events": rng.poisson(expected), "expected": expected.round(2)})
+    review = review_of(settings_for(tmp_path, table.to_csv(index=False)))
+    ways = pool_in_other_ways(review).set_index("analysis")["estimate"]
+    # The truth is 1, and the standard error 0.022.
+    assert pool_performance(review).table["estimate"].item() == approx(1, abs=0.05)
+    assert ways["Inverse-variance weights"] > 1.05
+
+
+def test_a_funnel_without_counts_is_not_lopsided_by_the_scale(tmp_path):
+    """Studies of one size, whose errors differ only because a high c has a larger one on the logit scale."""
+    rng = np.random.default_rng(0)
+    c, events = rng.uniform(0.6, 0.93, 60), rng.uniform(90, 110, 60)
+    # Hanley and McNeil's variance, with as many non-events as events.
+    se = np.sqrt((c / (2 - c) + 2 * c**2 / (1 + c) - 2 * c**2) / events)
+    (estimates,) = review_of(
+        settings_for(tmp_path, pd.DataFrame({"c": c, "c_se": se}).to_csv(index=False))
+    ).estimates
+    assert funnel_asymmetry(estimates.values, estimates.ses, None).p_value < 0.001
+    assert funnel(estimates).test.p_value > 0.05

@@ -114,7 +114,7 @@ def score_validate(scenario, new, shown, folder, rng, published):
 
 
 def run(number, skip=()):
-    """Every third scenario validates a model, the true average one or a flawed one. The others develop one."""
+    """Every third scenario validates the true average model or a flawed one. The others develop one."""
     rng = np.random.default_rng(number)
     scenario, validating = Scenario(rng), number % 3 == 2
     data = scenario.data(rng)

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtr
 
-from ipdma.analysis.estimates import Estimates
+from ipdma.analysis.estimates import Estimates, pool_counts
 from ipdma.analysis.moderators import trend
 from ipdma.analysis.review.drivers import find_drivers
-from ipdma.analysis.review.sensitivity import pool_counts
 from ipdma.stats.scales import IDENTITY
 from tests.review import invented
 from tests.review.projects import models_of, review_of, settings_for, with_tables

@@ -11,7 +11,7 @@ from ipdma.data.review.validations import Validations
 from ipdma.errors import DataError
 from ipdma.params.review import Horizons
 from ipdma.stats.meta_tests import effective_size
-from ipdma.stats.performance import MEASURES
+from ipdma.stats.performance import FEW_EVENTS, MEASURES
 from ipdma.stats.restore import Restored, as_reported, extrapolate_oe, first_known, restore_c, restore_oe
 
 POOLED, NOT_REPORTED, NO_PRECISION, OTHER_HORIZON = (
@@ -62,6 +62,7 @@ class Review:
                         ideal=known.ideal,
                         classical_intervals=self.validations.source.classical_intervals,
                         papers=rows["paper"].to_numpy() if self.validations.papers else None,
+                        counts=_sparse_counts(rows) if measure == "oe" else None,
                     )
                     yield estimates, rows
 
@@ -72,6 +73,13 @@ class Review:
     @property
     def estimates(self) -> list[Estimates]:
         return [estimates for estimates, _ in self.parts()]
+
+
+def _sparse_counts(rows: pd.DataFrame) -> np.ndarray | None:
+    """Observed and expected events, if every pooled row has them and over a quarter have few."""
+    counts, used = rows[["observed", "expected"]], rows["use"] == POOLED
+    is_sparse = counts[used].notna().all(axis=None) and (counts["observed"][used] < FEW_EVENTS).mean() > 0.25
+    return counts.to_numpy().T if is_sparse else None
 
 
 def restore_performance(validations: Validations, horizons: Horizons, level: float = 0.95) -> Review:

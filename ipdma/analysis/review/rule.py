@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, logit
 
-from ipdma.analysis.estimates import Estimates
-from ipdma.analysis.review.sensitivity import pool_counts
+from ipdma.analysis.estimates import Estimates, pool_counts
 from ipdma.data.review.rule import RuleCounts
 from ipdma.data.review.validations import Validations
 from ipdma.stats import strata

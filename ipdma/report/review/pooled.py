@@ -19,7 +19,7 @@ from ipdma.report.performance import FEWEST_TO_BOUND, interval_methods, is_bound
 from ipdma.report.signpost import signposted
 from ipdma.report.tables import sentences, under_subheadings
 from ipdma.stats.meta import Pooled
-from ipdma.stats.performance import MEASURES
+from ipdma.stats.performance import FEW_EVENTS, MEASURES
 from ipdma.stats.restore import FROM_COUNTS
 from ipdma.stats.scales import z_quantile
 
@@ -61,6 +61,9 @@ def methods(pooled: PooledReview) -> Method:
         f"random-effects meta-analysis (REML), {fmt.listed(SCALES[measure] for measure in review.measures)} "
         f"{cite('debray2017', 'snell2018')}.",
         _inference(pooled),
+        any(one.counts is not None for one in review.estimates)
+        and f"Where over a quarter of the validations had fewer than {FEW_EVENTS} events, that would bias "
+        "O:E, which was instead pooled by a Poisson mixed model of the counts.",
         about_horizons,
     )
     return Method("Pooling performance", text, covers=["performance_method", "synthesis_method"])

@@ -9,6 +9,7 @@ from ipdma.analysis.review.performance import Review
 from ipdma.analysis.review.sensitivity import (
     AVERAGED,
     COMMON_EFFECT,
+    INVERSE_VARIANCE,
     LOW_BIAS,
     POISSON,
     REPORTED_PRECISION,
@@ -31,6 +32,7 @@ IN_WORDS = {
     LOW_BIAS: "for the validations at low risk of bias",
     REPORTED_PRECISION: "without the c statistics whose standard error came from counts",
     POISSON: "with a Poisson mixed model of the counts",
+    INVERSE_VARIANCE: "with inverse-variance weights, which few events bias",
 }
 
 
