@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.building.model import build_model
-from ipdma.analysis.building.recipe import write_recipe
 from ipdma.analysis.building.workbench import Workbench
 from ipdma.analysis.final_model import fit_final_model
 from ipdma.analysis.global_model import compare_variants, fit_global_models, structure_for
@@ -18,6 +17,7 @@ from ipdma.data.coding import Coding
 from ipdma.data.cohort import Cohort
 from ipdma.data.impute import impute
 from ipdma.data.published import check_terms, plain_term
+from ipdma.data.recipe import write_recipe
 from ipdma.errors import FitError
 from ipdma.parallel import generator
 from ipdma.params import Params

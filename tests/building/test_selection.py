@@ -7,8 +7,8 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 from ipdma.analysis.building.model import build_model
-from ipdma.analysis.building.recipe import write_recipe
 from ipdma.analysis.building.workbench import Workbench
+from ipdma.data.recipe import write_recipe
 from ipdma.errors import DataError, FitError
 from ipdma.stats.building.candidate import Candidate, power_basis
 from ipdma.stats.building.elimination import FORMS, Fitted, best_polynomial

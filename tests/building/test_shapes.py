@@ -6,9 +6,9 @@ from pydantic import ValidationError
 
 import ipdma
 from ipdma.analysis.building.model import build_model
-from ipdma.analysis.building.recipe import write_recipe
-from ipdma.analysis.building.terms import place_knots
 from ipdma.analysis.shapes import trace_shapes
+from ipdma.data.recipe import write_recipe
+from ipdma.data.terms import place_knots
 from ipdma.errors import DataError, FitError, ParamsError
 from ipdma.report.building.figures import shape_figures
 from ipdma.stats.variants import Structure

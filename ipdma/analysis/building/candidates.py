@@ -5,13 +5,13 @@ from dataclasses import asdict, dataclass
 import numpy as np
 import pandas as pd
 
-from ipdma.analysis.building.recipe import write_recipe
 from ipdma.analysis.characteristics import describe_participants
 from ipdma.analysis.effects import fit_studies
 from ipdma.analysis.result import Result
 from ipdma.analysis.suppression import hidden_cells
 from ipdma.data.coding import Coding, Term, terms_of
 from ipdma.data.cohort import Cohort
+from ipdma.data.recipe import write_recipe
 from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN
 from ipdma.data.variable import Variable
 from ipdma.parallel import map_tasks

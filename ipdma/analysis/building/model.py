@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.building.bootstrap import InternalValidation, estimate_shrinkage, validate_internally
-from ipdma.analysis.building.recipe import Knots, Recipe, write_recipe
-from ipdma.analysis.building.terms import place_knots
 from ipdma.analysis.building.workbench import Draft, Workbench
 from ipdma.analysis.result import Result
 from ipdma.data.coding import Coding
 from ipdma.data.cohort import Cohort
+from ipdma.data.recipe import Knots, Recipe, write_recipe
 from ipdma.data.roster import SHOWN
+from ipdma.data.terms import place_knots
 from ipdma.params.building import BuildingParams
 from ipdma.stats.building.elimination import heterogeneity
 from ipdma.stats.building.lasso import LassoPath

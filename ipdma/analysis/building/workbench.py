@@ -6,11 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ipdma.analysis.building.recipe import Knots, Recipe
 from ipdma.analysis.building.stack import Stack
-from ipdma.analysis.building.terms import place_knots
 from ipdma.data.coding import Coding, Term
 from ipdma.data.cohort import Cohort
+from ipdma.data.recipe import Knots, Recipe
+from ipdma.data.terms import place_knots
 from ipdma.errors import FitError
 from ipdma.parallel import generator
 from ipdma.stats.building.candidate import POWERS, Candidate, Model, design, power_basis

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ipdma.analysis.building.terms import interaction_terms, polynomial_scale, power_terms, spline_terms
 from ipdma.data.coding import Term, terms_of
 from ipdma.data.cohort import Cohort
 from ipdma.data.magnitudes import check_offset, check_power
+from ipdma.data.terms import interaction_terms, polynomial_scale, power_terms, spline_terms
 from ipdma.data.variable import Variable
 from ipdma.errors import DataError, ParamsError
 from ipdma.params.building import Bootstrap, BuildingParams, Selection, Shape
