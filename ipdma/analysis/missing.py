@@ -32,6 +32,10 @@ class Gaps(Result):
     left_out: tuple[str, ...]
     """The studies whose gaps in the predictors leave nobody to analyse."""
     plan: Plan
+    derived: tuple[str, ...]
+    """The variables that were computed from their imputed inputs."""
+    has_further_terms: bool
+    """Whether the imputation's outcome model had more than main effects."""
     has_follow_up: bool
     min_cell_count: int
 
@@ -49,10 +53,23 @@ class Gaps(Result):
             if row.studies_systematic and row.role in roles
         }
 
+    def barely_measured(self, roles: tuple[str, ...] = (PREDICTOR, OTHER)) -> dict[str, list[str]]:
+        """By a variable's label, the studies with so few values that they count as not having measured it."""
+        return {
+            row.label: list(self.plan.barely_measured[row.variable])
+            for row in self.totals.itertuples()
+            if row.variable in self.plan.barely_measured and row.role in roles
+        }
+
+    def lacking_studies(self, roles: tuple[str, ...] = (PREDICTOR, OTHER)) -> set[str]:
+        """Those that never or barely measured some variable."""
+        lists = (*self.never_measured(roles).values(), *self.barely_measured(roles).values())
+        return {study for studies in lists for study in studies}
+
 
 def describe_gaps(imputed: Imputed) -> Gaps:
     cohort, plan, least = imputed.cohort, imputed.plan, imputed.cohort.min_cell_count
-    outcome = [name for name in (cohort.endpoint.column, cohort.endpoint.time) if name]
+    outcome = list(cohort.endpoint.columns)
     no_outcome = cohort.frame[outcome].isna().any(axis=1).to_numpy()
     described = cohort.analysed | ~no_outcome
     by_study = [_by_study(cohort, cohort.endpoint.column, no_outcome, np.ones_like(described))]
@@ -83,7 +100,19 @@ def describe_gaps(imputed: Imputed) -> Gaps:
         participants, lacking = (round(n / (4 * least)) * 4 * least for n in (participants, lacking))
     table = pd.concat([rows for rows, _ in by_study], ignore_index=True)
     left_out = tuple(cohort.study[described].remove_unused_categories().categories.drop(list(cohort.studies)))
-    return Gaps(table, totals, participants, lacking, is_exact, left_out, plan, len(outcome) > 1, least)
+    return Gaps(
+        table=table,
+        totals=totals,
+        participants=participants,
+        incomplete=lacking,
+        is_exact=is_exact,
+        left_out=left_out,
+        plan=plan,
+        derived=imputed.derived,
+        has_further_terms=imputed.has_further_terms,
+        has_follow_up=len(outcome) > 1,
+        min_cell_count=least,
+    )
 
 
 def _reveals_an_exclusion(cohort: Cohort, rows: np.ndarray) -> bool:

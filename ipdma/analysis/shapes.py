@@ -15,7 +15,6 @@ from ipdma.data.coding import Power, Spline
 from ipdma.data.cohort import Cohort
 from ipdma.data.extremes import safe_quantiles
 from ipdma.data.roster import NOT_ESTIMABLE, SHOWN
-from ipdma.data.terms import safe_quantiles
 from ipdma.data.variable import Variable
 
 GRID_POINTS = 60

@@ -33,6 +33,11 @@ class Endpoint:
     horizon: float | None = None
     time_unit: str | None = None
 
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """The event's column, and any time's."""
+        return tuple(filter(None, (self.column, self.time)))
+
     def duration(self, time: float) -> str:
         """ "180 days"."""
         unit = self.time_unit or "time units"
@@ -62,6 +67,8 @@ class Cohort:
     """Prediction intervals take τ as known."""
     case_control: tuple[str, ...] = ()
     """The studies that sampled their participants by outcome."""
+    barely_measured: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
+    """For each variable, the studies with too few values to impute the rest from."""
 
     @cached_property
     def _analysed_study(self) -> pd.Categorical:
@@ -93,8 +100,10 @@ class Cohort:
 
     @cached_property
     def measured(self) -> pd.DataFrame:
-        """Studies by variables: whether the study recorded the variable for anyone."""
+        """Studies by variables: whether the study recorded the variable, and not just barely."""
         recorded = self.frame[list(self.variables)].notna().groupby(self.study, observed=True).any()
+        for name, studies in self.barely_measured.items():
+            recorded[name] &= ~recorded.index.isin(studies)
         return recorded.loc[list(self.studies)]
 
     @cached_property
@@ -149,7 +158,7 @@ class Cohort:
         return TimeToEvent(frame[self.endpoint.time].to_numpy(float), event, self.endpoint.horizon)
 
     def fully_measured(self, columns: Sequence[str]) -> np.ndarray:
-        """A mask over `studies`: those that recorded every one of these variables."""
+        """A mask over `studies`: those that measured every one of these variables."""
         return self.measured[list(columns)].all(axis=1).to_numpy()
 
     def sample(self, number: int, coding: Coding | None = None) -> Sample:

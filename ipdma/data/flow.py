@@ -9,6 +9,7 @@ from ipdma.data.cells import Cells, stack
 from ipdma.data.expression import Expression
 from ipdma.data.harmonise import Harmoniser, PartHarmoniser
 from ipdma.data.history import Exclusion, Stage
+from ipdma.data.measuring import barely_measuring
 from ipdma.data.problems import Problems
 from ipdma.data.sources import Part
 from ipdma.params import Params
@@ -81,20 +82,32 @@ def exclude_ineligible(flow: Flow, columns: Harmoniser, settings: Params, proble
 
 
 def exclude_incomplete(
-    flow: Flow, columns: dict[str, Cells], labels: dict[str, str], settings: Params
+    flow: Flow, columns: dict[str, Cells], labels: dict[str, str], event: np.ndarray, settings: Params
 ) -> None:
+    """Leave out those whose gaps will not be imputed. `event` is a mask of rows."""
     outcome, method = settings.outcome, settings.missing.method
     assert outcome
+
+    def in_studies_with_too_few(unknown: np.ndarray, among: np.ndarray) -> np.ndarray:
+        return barely_measuring(~unknown, event, flow.study, among)[flow.study]
+
     for name, what in ((outcome.column, "Outcome"), (outcome.time, "Follow-up time")):
         if name in columns:
             unknown = columns[name].empty
             flow.exclude(f"{what} not recorded in the study", flow.in_studies_without(~unknown))
-            if not settings.missing.keep_missing_outcomes:
+            if settings.missing.keep_missing_outcomes:
+                too_few = in_studies_with_too_few(unknown, flow.kept)
+                flow.exclude(f"{what} recorded for too few in the study", too_few)
+            else:
                 flow.exclude(f"{what} missing", unknown)
+    with_outcome = flow.kept.copy()
     gaps = {name: columns[name].empty for name in settings.predictors if name in columns}
     # A validation uses each study for the models whose predictors it has.
     if method == "complete_case" or (method == "within_study" and settings.workflow == "develop"):
         for name, unknown in gaps.items():
             flow.exclude(f"{labels[name]} not recorded in the study", flow.in_studies_without(~unknown))
+            if method == "within_study":
+                too_few = in_studies_with_too_few(unknown, with_outcome)
+                flow.exclude(f"{labels[name]} recorded for too few in the study", too_few)
     if method == "complete_case" and gaps:
         flow.exclude("A predictor missing", np.any(list(gaps.values()), axis=0))

@@ -76,10 +76,10 @@ class Loading:
         self._labels = {name: self._label(name) for name in self._columns}
         self._check_names()
         self._analysis = Flow(self._study.codes, list(self._study.categories), "analysis")
-        exclude_incomplete(self._analysis, self._columns, self._labels, settings)
-        for name, cells in self._columns.items():
-            with self.problems.noted():
-                self._settle(name, cells)
+        self._settle_all(self._outcome_names)
+        event = self._frame.get(self.outcome.column, np.zeros(len(self._rows))) == 1
+        exclude_incomplete(self._analysis, self._columns, self._labels, event, settings)
+        self._settle_all([name for name in self._columns if name not in self._outcome_names])
         self._inspect_rows()
         self._inspect_predictors()
 
@@ -190,6 +190,11 @@ class Loading:
             for name in own.variables.keys() - used:
                 unused = f"`studies.{study}.variables` has `{name}`, which nothing uses."
                 self.problems.append(unused + suggestion(name, used))
+
+    def _settle_all(self, names: list[str]) -> None:
+        for name in filter(self._columns.__contains__, names):
+            with self.problems.noted():
+                self._settle(name, self._columns[name])
 
     def _settle(self, name: str, cells: Cells) -> None:
         given, inspector = declared(self.settings, name), self._inspector

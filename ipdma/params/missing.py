@@ -13,7 +13,7 @@ class Missing(Section):
     imputations: int | None = Field(default=None, ge=2, le=500)
     """By default the largest percentage of incomplete participants in any study, kept between 5 and 50."""
     iterations: int | None = Field(default=None, ge=1, le=200)
-    """Cycles of the chained equations. By default 5, or 10 if over a fifth of some column is imputed."""
+    """Cycles of the chained equations. By default 5, 10 or 25, by how much is missing."""
     auxiliary: tuple[str, ...] = ()
     """Further columns for the imputation model."""
     keep_missing_outcomes: bool = False

@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from ipdma.analysis.missing import AUXILIARY, COMPLETE, OUTCOME, PREDICTOR, SYSTEMATIC, Gaps
+from ipdma.data.measuring import FEWEST_EVENTS, FEWEST_PARTICIPANTS, SMALLEST_STUDY
 from ipdma.data.roster import HIDDEN
 from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Block, Export, Headline, Method, Table, Text, cite, ref
@@ -41,7 +42,7 @@ def summary_table(gaps: Gaps) -> Table | None:
         len(complete) and f"Complete in every study: {listed(complete, 12)}.",
         _denominators(gaps),
         borrowing
-        and "A study borrows from the others when it has too few values for its own imputation model.",
+        and "A study borrows from the others when it has too few values or events for a model of its own.",
         _hidden_note(gaps, rows),
     )
     caption = "Missing values by variable."
@@ -110,14 +111,9 @@ def handling(gaps: Gaps) -> Text | None:
     """What was done about the gaps, and why."""
     if gaps.with_gaps.empty:
         return None
-    plan, lacking = gaps.plan, gaps.never_measured()
+    plan, never, barely = gaps.plan, gaps.never_measured(), gaps.barely_measured()
     unimputed = gaps.totals.loc[gaps.totals["variable"].isin(plan.unimputed), "label"]
-    clauses = [f"{label} {_in(studies)}" for label, studies in lacking.items()]
-    if len(clauses) > MOST_LISTED_VARIABLES:
-        clauses[MOST_LISTED_VARIABLES - 1 :] = [
-            f"and {len(clauses) - MOST_LISTED_VARIABLES + 1} other variables"
-        ]
-    by_default = plan.automatic and plan.method == "within_study" and not gaps.never_measured((PREDICTOR,))
+    by_default = plan.automatic and plan.method == "within_study" and not gaps.lacking_studies((PREDICTOR,))
     return Text(
         sentences(
             f"{ref('fig', 'missing_map')} and {ref('tbl', 'missing_by_variable')} show where the gaps are.",
@@ -126,7 +122,9 @@ def handling(gaps: Gaps) -> Text | None:
             by_default
             and plan.fills_whole_studies
             and "Every study measured every predictor, so the imputation was done within studies.",
-            lacking and f"Never measured: {'; '.join(clauses)}.",
+            never and f"Never measured: {_where(never)}.",
+            barely
+            and f"Recorded for too few participants, and so treated as never measured: {_where(barely)}.",
             gaps.left_out and f"The gaps leave nobody to analyse {_in(list(gaps.left_out))}.",
             _whole_studies(gaps),
             len(unimputed)
@@ -137,10 +135,18 @@ def handling(gaps: Gaps) -> Text | None:
     )
 
 
+def _where(studies_by_label: dict[str, list[str]]) -> str:
+    clauses = [f"{label} {_in(studies)}" for label, studies in studies_by_label.items()]
+    if len(clauses) > MOST_LISTED_VARIABLES:
+        others = len(clauses) - MOST_LISTED_VARIABLES + 1
+        clauses[MOST_LISTED_VARIABLES - 1 :] = [f"and {others} other variables"]
+    return "; ".join(clauses)
+
+
 def _whole_studies(gaps: Gaps) -> str:
     """What became of the variables that an analysed study never measured."""
     plan = gaps.plan
-    if not {study for studies in gaps.never_measured().values() for study in studies} - set(gaps.left_out):
+    if not gaps.lacking_studies() - set(gaps.left_out):
         return ""
     if not plan.fills_whole_studies:
         return "Those values were left missing, so a model is tested only where all its inputs were measured."
@@ -152,7 +158,7 @@ def _whole_studies(gaps: Gaps) -> str:
         plan.method == "multilevel"
         and "A study’s own data cannot fill such gaps, so a multilevel model drew on the other studies.",
         plan.workflow == "develop"
-        and gaps.never_measured((PREDICTOR,))
+        and gaps.lacking_studies((PREDICTOR,))
         and "A study gives no coefficient for a predictor that it never measured.",
     )
 
@@ -194,13 +200,34 @@ def methods(gaps: Gaps) -> Method:
         )
     else:
         text = sentences("Nothing was imputed.", _not_across_studies(gaps), _missing_outcomes(gaps))
+    text = sentences(text, _too_few(gaps), _assumes_every_predictor(gaps))
     return Method("Missing data", text, covers=["missing_data"])
+
+
+def _too_few(gaps: Gaps) -> str:
+    if not gaps.barely_measured():
+        return ""
+    return (
+        f"A study of {SMALLEST_STUDY} or more participants counted as never having measured a variable that "
+        f"it recorded for under half of them, if those were fewer than {FEWEST_PARTICIPANTS} or had fewer "
+        f"than {FEWEST_EVENTS} events, and other studies held most of the values. Its imputed values would "
+        "only repeat their effect."
+    )
+
+
+def _assumes_every_predictor(gaps: Gaps) -> str:
+    if gaps.plan.method not in HOW:
+        return ""
+    return (
+        "Since imputation uses the outcome, which is unknown at the time of a prediction, the reported "
+        "performance is that in patients with every predictor measured."
+    )
 
 
 def _not_across_studies(gaps: Gaps) -> str:
     if gaps.left_out:
         return f"A study that never measured a predictor was left out {cite('allotey2017')}."
-    if gaps.plan.fills_whole_studies or not gaps.never_measured():
+    if gaps.plan.fills_whole_studies or not gaps.lacking_studies():
         return ""
     return f"A variable that a study never measured was left missing there {cite('allotey2017')}."
 
@@ -208,31 +235,39 @@ def _not_across_studies(gaps: Gaps) -> str:
 def _imputation_method(gaps: Gaps) -> str:
     plan, totals = gaps.plan, gaps.totals
     auxiliary = totals.loc[(totals["role"] == AUXILIARY) & ~totals["variable"].isin(plan.unimputed), "label"]
-    outcome = "the outcome"
-    if gaps.has_follow_up:
-        outcome = f"the event indicator and the study’s Nelson–Aalen cumulative hazard {cite('white2009')}"
+    derived = totals.loc[totals["variable"].isin(gaps.derived), "label"]
+    terms = "all the variables"
+    if gaps.has_further_terms:
+        own = "the published models’ and markers’ terms"
+        if plan.workflow == "develop":
+            own = "the non-linear terms and interactions considered for the model"
+        terms += f" and {own}"
     multilevel = (
-        f"a two-stage multilevel model after Resche-Rigon and White {cite('rescherigon2018')}, in which "
-        "each coefficient and the residual variance vary independently between studies, except that the "
-        "outcome’s coefficient is proportional to that variance"
+        f"two-stage multilevel models after Resche-Rigon and White {cite('rescherigon2018')}, in which "
+        "each coefficient and residual variance varies independently between studies"
     )
     if plan.method == "multilevel":
         where = f"The studies were linked by {multilevel}."
     else:
-        where = f"Each study was imputed from its own data {cite('allotey2017')}"
+        where = f"Each study had its own regressions {cite('allotey2017')}"
         borrowing = totals["studies_borrowing"].any()
-        where += f", or, with too few values for that, by {multilevel}." if borrowing else "."
+        where += (
+            f" or, with too few values or events for that, took part in {multilevel}." if borrowing else "."
+        )
     return sentences(
         "Missing values were assumed missing at random and imputed by chained equations "
-        f"{cite('white2011')}.",
-        f"Each variable was regressed on the main effects of the others and on {outcome}.",
+        f"{cite('white2011')} that are compatible with the analysis model {cite('bartlett2015')}.",
+        "Each value was drawn from a regression on the other variables, weighted by the likelihood of the",
+        f"participant’s outcome under a {'Cox' if gaps.has_follow_up else 'logistic'} regression on {terms}.",
+        plan.workflow == "validate"
+        and "Its coefficients were estimated, not taken from the published models.",
         len(auxiliary) and f"{listed(auxiliary, 12)} served as auxiliary information.",
+        len(derived) and f"Gaps in {listed(derived, 12)} were computed from the imputed inputs.",
         where,
         _not_across_studies(gaps),
-        "Parameters were drawn from their approximate posterior distributions. Categories came from",
-        "logistic or multinomial regression, and numbers from linear regression with local residual draws "
-        f"{cite('morris2014')},",
-        "rounded to the nearest observed value.",
+        "Parameters were drawn from their approximate posterior distributions. Categories came from logistic",
+        "or multinomial regression. Numbers came from linear regression, as they were or as normal scores,",
+        f"with local residual draws {cite('morris2014')}, and were rounded to the nearest observed value.",
         f"There were {plan.imputations} imputations, with {counted(plan.iterations, 'iteration')} each.",
         plan.by_rule
         and "The number of imputations is the largest percentage of incomplete participants in any study, "
@@ -257,14 +292,17 @@ def answer(gaps: Gaps) -> list[Block]:
             )
         return [Answer(text, covers=["missing_data"])]
     share, many = _how_many(gaps)
-    lacking = gaps.never_measured()
-    studies = {study for names in lacking.values() for study in names}
+    lacking = gaps.never_measured() | gaps.barely_measured()
     text = f"{many} lack at least one value"
     if lacking:
         what = f"“{listed(lacking)}”" if len(lacking) == 1 else "one or more variables"
-        text += f", and {counted(len(studies), 'study')} never measured {what}"
+        how = f"recorded {what} for few or none" if gaps.barely_measured() else f"never measured {what}"
+        text += f", and {counted(len(gaps.lacking_studies()), 'study')} {how}"
     if plan.method in HOW:
-        done = f"The gaps were {HOW[plan.method]}, and the results combine {plan.imputations} imputations."
+        done = (
+            f"The gaps were {HOW[plan.method]}, and the results combine {plan.imputations} imputations. "
+            "Performance assumes that every predictor is measured when the model is used."
+        )
     elif lacking and plan.workflow == "validate":
         done = "Nothing was imputed, so each model is tested in those who have all its inputs."
     else:

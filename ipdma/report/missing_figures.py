@@ -22,8 +22,10 @@ from ipdma.report.tables import sentences, with_unit
 MOST_NAMED_STUDIES = 60
 SHADES = {"Under 5%": 0.2, "5% to 20%": 0.45, "20% to 50%": 0.72, "50% or more": 1.0}
 NEVER, UNSHOWN, UNCOUNTED = "Never measured", "Some; share hidden", "No outcomes, so not counted"
+BARELY = "Recorded for too few"
 COLOURS = {
     **{label: (style.PRIMARY, alpha) for label, alpha in SHADES.items()},
+    BARELY: (style.ACCENT, 0.55),
     NEVER: (style.ACCENT, 1.0),
     UNSHOWN: (style.MUTED, 0.55),
     UNCOUNTED: (style.MUTED, 0.15),
@@ -57,8 +59,13 @@ def gap_map(gaps: Gaps) -> Figure | None:
     )
 
     kind = pd.cut(holes["percent"], [0, 5, 20, 50, np.inf], right=False, labels=list(SHADES)).astype(object)
+    barely = [
+        study in gaps.plan.barely_measured.get(name, ())
+        for study, name in zip(holes["study"], holes["variable"], strict=True)
+    ]
     kind = (
         kind.fillna(UNSHOWN)
+        .mask(barely, BARELY)
         .mask(holes["pattern"] == SYSTEMATIC, NEVER)
         .mask(holes["pattern"].isna(), UNCOUNTED)
         .to_numpy()
@@ -76,7 +83,7 @@ def gap_map(gaps: Gaps) -> Figure | None:
         keys.values(),
         keys,
         loc="lower center",
-        ncols=len(keys) if len(keys) < 8 else 4,
+        ncols=len(keys) if len(keys) < 7 else 5,
         fontsize=7,
         handlelength=1,
         handletextpad=0.4,

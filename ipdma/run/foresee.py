@@ -16,6 +16,7 @@ from ipdma.analysis.validation.coverage import find_coverage, scorable
 from ipdma.data.coding import Coding
 from ipdma.data.cohort import Cohort
 from ipdma.data.impute import impute
+from ipdma.data.impute.plan import plan_imputation
 from ipdma.data.published import check_terms, plain_term
 from ipdma.data.recipe import write_recipe
 from ipdma.errors import FitError
@@ -42,6 +43,7 @@ def _filled(cohort: Cohort, settings: Params) -> Cohort:
     """Each gap gets a recorded value at random, which makes no problem that the data do not have."""
     if settings.missing.method == "complete_case":
         return cohort
+    cohort = replace(cohort, barely_measured=plan_imputation(cohort, settings)[0].barely_measured)
     filling, rng = {}, generator(settings.seed, "check")
     for name, column in cohort.frame.items():
         gaps = column.isna()

@@ -10,6 +10,7 @@ from ipdma.stats.fit import Fit
 from ipdma.stats.likelihood import Likelihood, LogisticLikelihood, PoissonLikelihood, StudyLikelihood
 from ipdma.stats.logistic import fit_logistic
 from ipdma.stats.outcome import Estimate
+from ipdma.stats.row_likelihood import Bernoulli
 from ipdma.stats.scales import LOGIT, Scale
 
 
@@ -42,6 +43,9 @@ class Binary:
             return LogisticLikelihood.of(x, self.event, study, n_studies)
         extended = LogisticLikelihood.of(np.column_stack([np.ones(len(x)), x]), self.event, study, n_studies)
         return WithCaseControls(extended, np.bincount(study, self.case_control, n_studies) > 0)
+
+    def row_likelihood(self, study: np.ndarray) -> Bernoulli:
+        return Bernoulli(self.event, study)
 
     def observed_risk(self) -> Estimate:
         if not self.is_cohort:

@@ -7,6 +7,7 @@ import numpy as np
 
 from ipdma.stats.fit import Fit
 from ipdma.stats.likelihood import Likelihood, StudyLikelihood
+from ipdma.stats.row_likelihood import RowLikelihood
 from ipdma.stats.scales import Scale
 
 
@@ -41,6 +42,9 @@ class Outcome(Protocol):
 
     def likelihood(self, x: np.ndarray, study: np.ndarray, n_studies: int) -> StudyLikelihood:
         """What the global models are fitted to."""
+
+    def row_likelihood(self, study: np.ndarray) -> RowLikelihood:
+        """What imputation weighs a value by."""
 
     def observed_risk(self) -> Estimate: ...
 

@@ -13,6 +13,7 @@ from ipdma.stats.life_table import LifeTable
 from ipdma.stats.likelihood import Likelihood, PoissonLikelihood
 from ipdma.stats.outcome import Estimate
 from ipdma.stats.risk_sets import RiskSets
+from ipdma.stats.row_likelihood import ProportionalHazards
 from ipdma.stats.scales import CLOGLOG, Scale
 from ipdma.stats.slices import study_slices
 
@@ -52,6 +53,9 @@ class TimeToEvent:
 
     def likelihood(self, x: np.ndarray, study: np.ndarray, n_studies: int) -> CoxLikelihood:
         return CoxLikelihood.of(x, self.time, self.event, study, n_studies, [self.horizon])
+
+    def row_likelihood(self, study: np.ndarray) -> ProportionalHazards:
+        return ProportionalHazards.of(self.time, self.event, study)
 
     def observed_risk(self) -> Estimate:
         return Estimate(*map(float, self.life_table.risk(self.horizon)))

@@ -124,3 +124,27 @@ def test_many_studies_and_thirty_predictors_fit_the_page():
     for figure in drawn:
         assert figure.get_figheight() <= style.MAX_HEIGHT + 1e-9
         assert all(axes.get_position().height * figure.get_figheight() > 0.4 for axes in figure.axes)
+
+
+def test_nothing_tells_how_few_values_a_study_has():
+    def shown(values):
+        imputed = run(with_counts(S0=300 - values), imputations=2)
+        gaps = describe_gaps(imputed)
+        return gaps.table.to_csv(), gaps.totals.to_csv(), words(imputed)
+
+    assert shown(1) == shown(4)
+    assert "1 study recorded “marker” for few or none" in shown(1)[-1]
+
+
+@pytest.mark.parametrize(("method", "said"), [("auto", True), ("complete_case", False)])
+def test_performance_is_said_to_assume_every_predictor_where_there_was_imputation(method, said):
+    gaps = describe_gaps(run(with_counts(S0=30), method=method))
+    assert ("every predictor measured" in report.methods(gaps).text) == said
+    assert ("assumes that every predictor is measured" in report.answer(gaps)[0].text) == said
+
+
+def test_the_methods_name_further_terms_and_derived_variables():
+    predictors = {"age": {}, "marker": {}, "square": {"derive": "marker^2", "label": "Square"}}
+    text = words(run(with_counts(S0=30), predictors=predictors, imputations=2))
+    assert "logistic regression on all the variables and the non-linear terms" in text
+    assert "Gaps in Square were computed from the imputed inputs." in text

@@ -29,7 +29,7 @@ class Stack:
 
     @classmethod
     def of(cls, cohort: Cohort, working_columns: int) -> "Stack":
-        columns = [*cohort.predictors, *filter(None, [cohort.endpoint.column, cohort.endpoint.time])]
+        columns = [*cohort.predictors, *cohort.endpoint.columns]
         observed = cohort.frame.loc[cohort.analysed, columns]
         gaps = observed.isna()
         imputed = gaps.any(axis=1).to_numpy()

@@ -23,12 +23,12 @@ class Batches:
     def of(cls, chosen: np.ndarray, study: np.ndarray, n_studies: int) -> "Batches":
         """The rows of a mask. `study` is sorted."""
         rows = np.flatnonzero(chosen)
-        counts = np.bincount(study[rows], minlength=n_studies)
+        counts = np.diff(np.searchsorted(rows, np.searchsorted(study, np.arange(n_studies + 1))))
         length = int(np.clip(len(rows) / n_studies / 2, 8, 1024))
         blocks = np.maximum(-(-counts // length), 1)
-        padding = blocks * length - counts
-        padded = np.full(blocks.sum() * length, -1, np.int32)
-        padded[np.arange(len(rows)) + np.repeat(padding.cumsum() - padding, counts)] = rows
+        runs = np.column_stack([counts, blocks * length - counts]).ravel()
+        padded = np.full(runs.sum(), -1)
+        padded[np.repeat(np.tile([True, False], n_studies), runs)] = rows
         return cls(padded.reshape(-1, length), np.repeat(np.arange(n_studies), blocks), counts)
 
     def slabs(self, design: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
@@ -47,3 +47,18 @@ class Batches:
         """Each row times its study's coefficients, in row order."""
         parts = [x @ coefficients[self.study[blocks], :, None] for blocks, x in self.slabs(design)]
         return np.concatenate(parts)[..., 0][self.rows >= 0]
+
+
+def in_parts(length: int) -> list[slice]:
+    """So that temporary arrays stay in the processor's cache."""
+    return [slice(start, min(start + ROWS_IN_CACHE, length)) for start in range(0, length, ROWS_IN_CACHE)]
+
+
+def predict_all(design: np.ndarray, study: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+    """Each row times its study's coefficients."""
+    return np.concatenate(
+        [
+            np.einsum("rc,rc->r", design[part], coefficients.take(study[part], axis=0))
+            for part in in_parts(len(study))
+        ]
+    )

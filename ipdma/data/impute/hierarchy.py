@@ -13,8 +13,9 @@ class Hierarchy:
     """b_s ~ N(mu, diag(tau²)), where study s has the log-likelihood score_s·b − b'·information_s·b / 2.
 
     In that form a study needs no estimate of its own: it may be tiny, or have no information at all.
-    Studies that stand `alone` inform mu and tau, but their own prior is N(0, vague²), as is that of mu.
-    `update` sets each study's posterior `mean`, `covariance` and a `draw`, and then redraws tau.
+    `alone` is a mask of studies by coefficients. These inform mu and tau, but their own prior is
+    N(0, vague²), as is that of mu. `update` sets each study's posterior `mean`, `covariance` and a `draw`,
+    and then redraws tau.
     """
 
     def __init__(self, alone: np.ndarray, vague: np.ndarray, tau_scale: np.ndarray) -> None:
@@ -25,28 +26,32 @@ class Hierarchy:
         self.covariance = np.zeros((*self.mean.shape, len(vague)))
 
     def update(self, information: np.ndarray, score: np.ndarray, rng: np.random.Generator) -> None:
-        shared_noise = np.zeros_like(score)
+        shared_precision = np.where(self.alone, 0, self.tau**-2)
+        mu = mu_noise = np.zeros(len(self.vague))
         if not self.alone.all():
-            shared_noise[~self.alone] = self._borrow(information, score, rng)[~self.alone]
-        if self.alone.any():
-            own = _inverse(information[self.alone], self.vague**-2)
-            self.covariance[self.alone], self.mean[self.alone] = own, apply(own, score[self.alone])
+            mu, mu_noise = self._pool(information, score, rng)
+        if (apart := self.alone.any(axis=1)).any():
+            precision = np.where(self.alone, self.vague**-2, shared_precision)
+            self.covariance[apart] = _inverse(information[apart], precision[apart])
+        self.mean = apply(self.covariance, score + shared_precision * mu)
+        shared_noise = apply(self.covariance, shared_precision * mu_noise)
         self.draw = self.mean + shared_noise + noise(self.covariance, rng)
 
-    def _borrow(self, information: np.ndarray, score: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-        """Shrink every study towards mu. Returns what the uncertainty of mu adds to each study's draw."""
+    def _pool(
+        self, information: np.ndarray, score: np.ndarray, rng: np.random.Generator
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The posterior mean of mu and a draw of its error, as if no study stood alone."""
         precision = self.tau**-2
         self.covariance = _inverse(information, precision)
         pull, own = self.covariance * precision, apply(self.covariance, score)
         total = precision[:, None] * (len(score) * np.eye(len(precision)) - pull.sum(axis=0))
         mu_covariance = _inverse(total, self.vague**-2)
         mu = mu_covariance @ (precision * own.sum(axis=0))
-        self.mean = own + pull @ mu
         # Dividing the prior out of a coefficient's posterior leaves what the study says of it alone.
         variance = np.einsum("sii->si", self.covariance)
         weight = np.maximum(1 / variance - precision, 1e-9)
-        self.tau = self._draw_tau((self.mean / variance - mu * precision) / weight, weight, rng)
-        return pull @ noise(mu_covariance, rng)
+        self.tau = self._draw_tau(((own + pull @ mu) / variance - mu * precision) / weight, weight, rng)
+        return mu, noise(mu_covariance, rng)
 
     def _draw_tau(self, estimate: np.ndarray, weight: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """For each coefficient, from the restricted likelihood of its random-effects meta-analysis."""
@@ -61,9 +66,8 @@ class Hierarchy:
 
 
 def standing_alone(able: np.ndarray, has_gaps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Which studies stand alone, and whose rows are needed: those without gaps only if another borrows."""
-    everyone = np.ones_like(able)
-    return (everyone, has_gaps) if able[has_gaps].all() else (able, everyone)
+    """A `Hierarchy`'s `alone`, and whose rows it needs: those without gaps only if another study borrows."""
+    return (np.ones_like(able), has_gaps) if able[has_gaps].all() else (able, np.ones_like(has_gaps))
 
 
 def by_role(inputs: np.ndarray, intercept: float, slope: float) -> np.ndarray:
@@ -78,7 +82,7 @@ def tau_scales(inputs: np.ndarray, intercept: float, all_slopes: float) -> np.nd
 def _inverse(information: np.ndarray, prior_precision: np.ndarray) -> np.ndarray:
     # The relative ridge outweighs rounding where columns are collinear.
     diagonal = prior_precision + 1e-9 * np.einsum("...ii->...i", information)
-    return np.linalg.inv(information + diagonal[..., None] * np.eye(len(prior_precision)))
+    return np.linalg.inv(information + diagonal[..., None] * np.eye(information.shape[-1]))
 
 
 def noise(covariance: np.ndarray, rng: np.random.Generator) -> np.ndarray:

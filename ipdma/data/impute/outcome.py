@@ -1,58 +1,81 @@
-"""The outcome in the imputation model: the event indicator and, with follow-up, the Nelson-Aalen hazard."""
+"""The outcome model: how likely each participant's outcome is with a value in their gap."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
 
 import numpy as np
-import pandas as pd
 
-from ipdma.data.cohort import Cohort
-from ipdma.data.variable import Variable
-from ipdma.stats.slices import study_slices
+from ipdma.data.impute.batches import Batches, in_parts, predict_all
+from ipdma.data.impute.design import Completed, Design
+from ipdma.data.impute.hierarchy import standing_alone
+from ipdma.data.impute.regression import Regression
+from ipdma.stats.row_likelihood import RowLikelihood
 
-
-@dataclass(frozen=True)
-class Hazards:
-    """Each study's cumulative hazard at its follow-up times. One without any takes that of all studies."""
-
-    times: tuple[np.ndarray, ...]
-    hazards: tuple[np.ndarray, ...]
-
-    @classmethod
-    def of(cls, cohort: Cohort) -> "Hazards":
-        outcomes = cohort.frame[[cohort.endpoint.column, cohort.endpoint.time]]
-        known = outcomes.notna().all(axis=1).to_numpy()
-        outcome, time = cohort.outcome(outcomes[known]), outcomes[cohort.endpoint.time].to_numpy(float)[known]
-        parts = study_slices(cohort.study.codes[known], len(cohort.study.categories))
-        rows = [part if part.stop > part.start else slice(None) for part in parts]
-        return cls(
-            tuple(np.sort(time[part]) for part in rows),
-            tuple(np.sort(outcome.take(part).as_covariates()[:, -1]) for part in rows),
-        )
-
-    def at(self, time: np.ndarray, study: np.ndarray) -> np.ndarray:
-        hazard = _look_up(time, study, self.times, self.hazards)
-        return np.where(np.isnan(time), np.nan, hazard)
-
-    def time_of(self, hazard: np.ndarray, study: np.ndarray) -> np.ndarray:
-        return _look_up(hazard, study, self.hazards, self.times)
+# With less, the noise in a study's own estimate would weaken the effect in its imputed values. The
+# information on a coefficient is about the events times its column's variance.
+FEWEST_EVENTS, EVENTS_PER_COEFFICIENT = 10, 2
+LEAST_INFORMATION = 2.0
 
 
-def outcome_columns(cohort: Cohort, hazards: Hazards | None) -> dict[str, tuple[Variable, pd.Series]]:
-    """Under the names of the cohort's columns, so the hazard stands in for the time."""
-    endpoint = cohort.endpoint
-    event = cohort.frame[endpoint.column].fillna(-1).to_numpy(np.int8)
-    indicator = Variable(name=endpoint.column, label=endpoint.label, kind="binary", levels=("0", "1"))
-    values = pd.Series(pd.Categorical.from_codes(event, indicator.levels))
-    columns = {endpoint.column: (indicator, values)}
-    if endpoint.time and hazards:
-        hazard = hazards.at(cohort.frame[endpoint.time].to_numpy(float), cohort.study.codes)
-        variable = Variable(name=endpoint.time, label="Cumulative hazard", kind="continuous")
-        columns[endpoint.time] = (variable, pd.Series(hazard))
-    return columns
+class OutcomeModel:
+    """The regression of the outcome on all columns of the design. `draw` sets what `relative` weighs by.
 
+    The columns are centred within studies, so that differences between studies do not bias the effects.
+    """
 
-def _look_up(
-    values: np.ndarray, study: np.ndarray, given: tuple[np.ndarray, ...], wanted: tuple[np.ndarray, ...]
-) -> np.ndarray:
-    pieces = zip(study_slices(study, len(given)), given, wanted, strict=True)
-    return np.concatenate([np.interp(values[part], xs, ys) for part, xs, ys in pieces])
+    def __init__(
+        self,
+        design: Design,
+        recorded: RowLikelihood,
+        measured: Mapping[str, np.ndarray],
+        has_gaps: np.ndarray,
+        within: bool,
+    ) -> None:
+        self.recorded = self.likelihood = recorded
+        self.study = study = recorded.study
+        k, p = len(has_gaps), len(design.variables)
+        able, informs, basis = np.ones((k, p), bool), np.ones((k, p), bool), np.tile(np.eye(p), (k, 1, 1))
+        for place, (names, values) in enumerate(zip(design.variables, design.observed[:-1].T, strict=True)):
+            rows = np.ones(len(study), bool)
+            for name in names:
+                rows &= design.columns[name].observed >= 0
+                informs[:, place] &= measured[name]
+            n, events = np.bincount(study, rows).clip(1), recorded.effective_events(rows)
+            able[:, place] = informs[:, place] & (events >= max(FEWEST_EVENTS, EVENTS_PER_COEFFICIENT * p))
+            if names:
+                mean, square = np.bincount(study, values) / n, np.bincount(study, values**2) / n
+                able[:, place] &= (events * (square - mean**2) >= LEAST_INFORMATION) | rows.all()
+                basis[:, place, 0] = -mean
+        if recorded.has_baselines:
+            basis[:, :, 0] = 0
+        self.alone, self.consulted = standing_alone(able & within, has_gaps)
+        self.regression = Regression(np.arange(p), self.alone, basis, informs)
+        self.coefficients = np.zeros((k, p))
+
+    def draw(self, table: Completed, rows: np.ndarray | bool, rng: np.random.Generator) -> None:
+        """From those of a mask of rows that have an outcome."""
+        known = ~np.isnan(sum(self.likelihood.columns))
+        batches = Batches.of(rows & known & self.consulted[self.study], self.study, len(self.consulted))
+        self.coefficients = self.regression.draw(table.x, batches, self.likelihood, rng)
+        if self.likelihood.has_baselines:
+            self.likelihood = self.likelihood.given(predict_all(table.x, self.study, self.coefficients), rng)
+
+    def relative(
+        self, table: Completed, name: str, gaps: np.ndarray, chosen: np.ndarray, states: np.ndarray
+    ) -> np.ndarray:
+        """For the `chosen` of a variable's gaps, the outcome's likelihood with each of a row of `states`.
+
+        It is at most 1, and 0 only where a term would be undefined.
+        """
+        rows, flat, found = np.repeat(gaps[chosen], states.shape[1]), states.ravel(), np.empty(states.size)
+        for part in in_parts(len(rows)):
+            x, defined = table.supposing(name, rows[part], flat[part])
+            lp = predict_all(x, self.study[rows[part]], self.coefficients)
+            found[part] = defined * self.likelihood.relative(lp, rows[part]).clip(1e-300)
+        return found.reshape(states.shape)
+
+    def fill_outcomes(self, table: Completed, rng: np.random.Generator) -> None:
+        lp = predict_all(table.x, self.study, self.coefficients)
+        self.likelihood = self.likelihood.completing(self.recorded, lp, rng)
+
+    def forget_filled_outcomes(self) -> None:
+        self.likelihood = self.recorded

@@ -2,18 +2,22 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from ipdma.data.cohort import Cohort
+from ipdma.data.measuring import FEWEST_EVENTS, FEWEST_PARTICIPANTS, SMALLEST_STUDY, barely_measuring
+from ipdma.errors import DataError
 from ipdma.params import Params
 
 Method = Literal["complete", "complete_case", "within_study", "multilevel", "supplied"]
 
 FEWEST_IMPUTATIONS, MOST_IMPUTATIONS = 5, 50
-HEAVILY_MISSING = 0.2
+HEAVILY_MISSING, MOSTLY_MISSING = 0.2, 0.5
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Plan:
     """Whether a column is imputed in a study that never measured it."""
     keeps_missing_outcomes: bool
     workflow: str
+    barely_measured: Mapping[str, tuple[str, ...]]
+    """For each variable, the studies with too few values to impute the rest from."""
     imputations: int = 1
     by_rule: bool = True
     """The number of imputations follows from the share of incomplete participants."""
@@ -44,25 +50,32 @@ def in_analysed_studies(cohort: Cohort) -> np.ndarray:
 
 
 def plan_imputation(cohort: Cohort, settings: Params) -> tuple[Plan, dict[str, np.ndarray]]:
-    """The plan, and for each column of the imputation model the mask of rows to fill."""
+    """The plan, and for each column of the imputation model the mask of rows to fill.
+
+    An `unimputed` column among them is filled only while the other columns are drawn.
+    """
     missing, frame, study = settings.missing, cohort.frame, cohort.study.codes
-    outcome = [name for name in (cohort.endpoint.column, cohort.endpoint.time) if name]
     used = {*cohort.predictors, *(Counter(settings.extra_columns()) - Counter(missing.auxiliary))}
     auxiliary = [name for name in cohort.variables if name in missing.auxiliary and name not in used]
-    needed = list(dict.fromkeys([*outcome, *(name for name in cohort.variables if name not in auxiliary)]))
+    needed = [*cohort.endpoint.columns, *(name for name in cohort.variables if name not in auxiliary)]
     fills_whole_studies = settings.workflow != "validate" or missing.method == "multilevel"
+    barely_measured = _barely_measured(cohort, settings)
+    measured = replace(cohort, barely_measured=barely_measured).measured
+    if settings.workflow == "develop":
+        _require_measured(measured[list(cohort.predictors)])
 
-    to_fill, unimputed, taking_part = {}, [], in_analysed_studies(cohort)
-    for name in (*needed, *auxiliary):
+    taking_part, unimputed = in_analysed_studies(cohort), []
+    to_fill = {name: frame[name].isna().to_numpy() & taking_part for name in cohort.endpoint.columns}
+    for name in cohort.variables:
         gaps = frame[name].isna().to_numpy() & taking_part
-        if gaps[taking_part].all() or (gaps.any() and name in settings.unimputed_columns()):
+        if not measured[name].any() or (gaps.any() and name in settings.unimputed_columns()):
             unimputed.append(name)
-        elif fills_whole_studies or name in outcome:
-            to_fill[name] = gaps
-        else:
-            to_fill[name] = gaps & (np.bincount(study, ~gaps) > 0)[study]
+        if measured[name].any():
+            measuring = cohort.study.categories.isin(measured.index[measured[name]])
+            to_fill[name] = gaps if fills_whole_studies else gaps & measuring[study]
 
-    incomplete = np.any([gaps for name, gaps in to_fill.items() if name in needed], axis=0)
+    kept = {name: gaps for name, gaps in to_fill.items() if name not in unimputed}
+    incomplete = np.any([gaps for name, gaps in kept.items() if name in needed], axis=0)
     method: Method
     if missing.imputed_data:
         method = "supplied"
@@ -71,7 +84,7 @@ def plan_imputation(cohort: Cohort, settings: Params) -> tuple[Plan, dict[str, n
     elif not (incomplete & cohort.analysed).any():
         method = "complete"
     elif missing.method == "auto":
-        systematic = fills_whole_studies and not cohort.measured[list(cohort.predictors)].all(axis=None)
+        systematic = fills_whole_studies and not measured[list(cohort.predictors)].all(axis=None)
         method = "multilevel" if systematic else "within_study"
     else:
         method = missing.method
@@ -82,8 +95,8 @@ def plan_imputation(cohort: Cohort, settings: Params) -> tuple[Plan, dict[str, n
         counts = np.bincount(study, incomplete)
         worst = (np.maximum(counts, cohort.min_cell_count) / np.bincount(study).clip(1))[counts > 0].max()
         by_rule = min(max(math.ceil(round(100 * worst, 6)), FEWEST_IMPUTATIONS), MOST_IMPUTATIONS)
-        heavy = max(gaps.mean() for gaps in to_fill.values()) > HEAVILY_MISSING
-        imputations, iterations = missing.imputations or by_rule, missing.iterations or (10 if heavy else 5)
+        imputations = missing.imputations or by_rule
+        iterations = missing.iterations or _iterations(cohort, to_fill, measured)
     plan = Plan(
         method=method,
         automatic=missing.method == "auto",
@@ -93,8 +106,42 @@ def plan_imputation(cohort: Cohort, settings: Params) -> tuple[Plan, dict[str, n
         fills_whole_studies=fills_whole_studies,
         keeps_missing_outcomes=missing.keep_missing_outcomes,
         workflow=settings.workflow,
+        barely_measured=barely_measured,
         imputations=imputations,
         by_rule=missing.imputations is None,
         iterations=iterations,
     )
     return plan, to_fill
+
+
+def _iterations(cohort: Cohort, to_fill: Mapping[str, np.ndarray], measured: pd.DataFrame) -> int:
+    """Each cycle keeps about as much of the start's error as a study's share of imputed values."""
+    by_study = pd.DataFrame(to_fill).groupby(cohort.study, observed=True)
+    # A tiny study lacks most values by chance, and hardly counts.
+    shares = by_study.sum().div(by_study.size().clip(2 * SMALLEST_STUDY), axis=0).loc[measured.index]
+    if (shares.where(measured) > MOSTLY_MISSING).any(axis=None):
+        return 25
+    return 10 if max(gaps.mean() for gaps in to_fill.values()) > HEAVILY_MISSING else 5
+
+
+def _barely_measured(cohort: Cohort, settings: Params) -> dict[str, tuple[str, ...]]:
+    """Where nothing is imputed, a few values stand for no more than themselves."""
+    if settings.missing.method == "complete_case":
+        return {}
+    frame, found = cohort.frame, {}
+    event = frame[cohort.endpoint.column].to_numpy() == 1
+    among = cohort.analysed | frame[list(cohort.endpoint.columns)].notna().all(axis=1).to_numpy()
+    for name in cohort.variables:
+        if frame[name].hasnans and name not in settings.unimputed_columns():
+            studies = barely_measuring(frame[name].notna().to_numpy(), event, cohort.study.codes, among)
+            found[name] = tuple(cohort.study.categories[studies])
+    return {name: studies for name, studies in found.items() if studies}
+
+
+def _require_measured(measured: pd.DataFrame) -> None:
+    for name in measured.columns[~measured.any()]:
+        raise DataError(
+            f"No study recorded `{name}` often enough to impute the rest: for half of its participants, or "
+            f"for {FEWEST_PARTICIPANTS} of whom {FEWEST_EVENTS} had the event. Leave it out, or set "
+            "`missing: {method: complete_case}`."
+        )

@@ -56,7 +56,7 @@ def test_the_hierarchy_gives_the_posterior_of_the_eight_schools():
     variance = np.average(se**2 * (1 - pull) + pull**2 / total + (given_tau - mean) ** 2, 0, density)
 
     hierarchy, rng, draws = (
-        Hierarchy(np.zeros(8, bool), np.array([1e3]), np.array([10.0])),
+        Hierarchy(np.zeros((8, 1), bool), np.array([1e3]), np.array([10.0])),
         np.random.default_rng(0),
         [],
     )

@@ -225,7 +225,9 @@ def test_any_small_table_is_completed(seed):
     gappy.loc[len(data) - 3 :, names] = data.loc[len(data) - 3 :, names]
     method = ["within_study", "multilevel"][seed % 2]
     imputed = run(gappy, predictors=["age"], auxiliary=names, method=method, imputations=2)
-    assert stacked(imputed).notna().all(axis=None)
+    too_few = imputed.plan.unimputed
+    assert all(gappy[name].count() < len(data) / 2 for name in too_few)
+    assert stacked(imputed).drop(columns=list(too_few)).notna().all(axis=None)
 
 
 def test_a_number_that_was_never_measured_keeps_its_odds_ratio_whatever_its_spread():
