@@ -89,7 +89,9 @@ def fit_studies(cohort: Cohort, coding: Coding | None = None, one_stage: bool | 
     fits = tuple(_combine_imputations(copies, terms) for copies, terms in by_study)
     effects = readable_effects(cohort, coding)
     if one_stage is None:
-        one_stage = _needs_one_stage(cohort.roster, len(coding.names), effects)
+        k, p = len(cohort.roster.studies), len(coding.names)
+        # A diagonal T is far from right for a curve's terms, which are nearly collinear.
+        one_stage = needs_one_stage(cohort.roster, p) or (needs_diagonal(k, p) and not effects.are_terms)
     table = _study_table(fits, Effects.of_terms(coding), cohort.roster)
     return StudyFits(
         table=table,
@@ -174,12 +176,10 @@ def pool_complete_cases(
     return pool_coefficients(replace(own, effects=fits.effects), level), int(cases.analysed.sum())
 
 
-def _needs_one_stage(roster: Roster, p: int, effects: Effects) -> bool:
-    k = len(roster.studies)
+def needs_one_stage(roster: Roster, p: int) -> bool:
+    """Whether the studies are too small for pooling their own estimates of `p` coefficients."""
     many_small = (roster.rarer < max(FEW_EVENTS, 5 * p)).mean() > 0.25
-    biased = p * k > MOST_TWO_STAGE_BIAS * np.sqrt(roster.rarer.sum())
-    # A diagonal T is far from right for a curve's terms, which are nearly collinear.
-    return bool(many_small or biased or (needs_diagonal(k, p) and not effects.are_terms))
+    return bool(many_small or p * len(roster.studies) > MOST_TWO_STAGE_BIAS * np.sqrt(roster.rarer.sum()))
 
 
 def _combine_imputations(copies: tuple[Fit, ...], unmeasured: np.ndarray) -> Fit:

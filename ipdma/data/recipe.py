@@ -29,6 +29,8 @@ class Recipe:
     variables: Mapping[str, Variable]
     shapes: Mapping[str, Shape]
     interactions: Mapping[str, tuple[str, str]]
+    linear: Mapping[str, tuple[str, ...]]
+    """For some interactions, the predictors that enter without their shapes."""
     polynomials: Mapping[str, Polynomial]
     """The predictors whose powers are to be chosen."""
     selection: Selection | None
@@ -64,7 +66,12 @@ class Recipe:
     def terms(self, name: str, knots: Knots, powers: tuple[float, ...] = ()) -> list[Term]:
         """A candidate's terms as declared, or with the powers that were chosen for it."""
         if name in self.interactions:
-            return interaction_terms(*(self.terms(column, knots) for column in self.interactions[name]))
+            linear = self.linear.get(name, ())
+            first, second = (
+                terms_of(self.variables[column]) if column in linear else self.terms(column, knots)
+                for column in self.interactions[name]
+            )
+            return interaction_terms(first, second)
         variable, shape = self.variables[name], self.shapes.get(name)
         if powers:
             return power_terms(variable, powers, self.polynomials[name].shift, self.polynomials[name].per)
@@ -86,12 +93,12 @@ def write_recipe(cohort: Cohort, settings: BuildingParams) -> Recipe:
     variables = {name: cohort.variables[name] for name in cohort.predictors}
     for name, shape in settings.shapes.items():
         _check_shape(cohort, variables[name], shape)
-    for name in {name for pair in settings.interactions for name in pair}:
+    for name in {name for pair in settings.interacting for name in pair}:
         if variables[name].kind == "continuous":
             check_offset(cohort.frame[name].to_numpy(), name)
     polynomials = {}
     if settings.selection and settings.selection.method == "fractional_polynomials":
-        declared = {*settings.shapes, *(name for pair in settings.interactions for name in pair)}
+        declared = {*settings.shapes, *(name for pair in settings.interacting for name in pair)}
         for name, variable in variables.items():
             observed = cohort.frame[name]
             if (
@@ -101,9 +108,12 @@ def write_recipe(cohort: Cohort, settings: BuildingParams) -> Recipe:
             ):
                 scale = polynomial_scale(variable, observed, _lowest(cohort, name))
                 polynomials[name] = Polynomial(2 if distinct > 5 else 1, *scale)
-    interactions = {":".join(pair): pair for pair in settings.interactions}
+    interactions, linear = {":".join(pair): pair for pair in settings.interacting}, {}
+    for (name, pair), written in zip(interactions.items(), settings.interactions, strict=True):
+        if columns := tuple(each for each in pair if each not in written and each in settings.shapes):
+            linear[name] = columns
     rules = settings.selection, settings.bootstrap, settings.seed, settings.min_cell_count
-    return Recipe(variables, settings.shapes, interactions, polynomials, *rules)
+    return Recipe(variables, settings.shapes, interactions, linear, polynomials, *rules)
 
 
 def _lowest(cohort: Cohort, name: str) -> float:

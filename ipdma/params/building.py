@@ -1,8 +1,9 @@
 """How a model is built from candidate predictors."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from ipdma.params.section import CommonParams, Section
 from ipdma.params.text import suggestion
@@ -21,9 +22,18 @@ def _switch(given: Any) -> Any:
     return ({} if given else None) if isinstance(given, bool) else given
 
 
+def without_linear(written: str) -> str:
+    """`linear(age):sex` is the interaction `age:sex`, with age as a straight line whatever its shape."""
+    return re.sub(r"\blinear\(\s*(.+?)\s*\)(?=:|$)", r"\1", written)
+
+
 def _pair(given: Any) -> Any:
     pair = [part.strip() for part in given.replace("*", ":").split(":")] if isinstance(given, str) else given
-    if not isinstance(pair, list | tuple) or len(pair) != 2 or pair[0] == pair[1]:
+    if (
+        not isinstance(pair, list | tuple)
+        or len(pair) != 2
+        or len(set(map(without_linear, map(str, pair)))) < 2
+    ):
         raise ValueError("an interaction is two different predictors, as in `interactions: [age:sex]`")
     return pair
 
@@ -59,7 +69,7 @@ class Shape(Section):
 class Selection(Section):
     method: Literal["lasso", "backward", "fractional_polynomials"]
     """`fractional_polynomials` is backward elimination that also chooses continuous predictors' shapes."""
-    forced: tuple[str, ...] = ()
+    forced: tuple[Annotated[str, AfterValidator(without_linear)], ...] = ()
     """Predictors, and interactions written as `age:sex`, that stay in the model whatever the data say."""
     threshold: float = Field(0.157, gt=0, lt=1)
     """The p-value above which a predictor, or a more complex shape, is given up."""
@@ -114,7 +124,7 @@ class BuildingParams(CommonParams):
     shapes: dict[str, Shape] = Field(default_factory=dict)
     """For a continuous predictor: `linear`, `spline`, `log`, `sqrt`, `quadratic`, or the keys of a shape."""
     interactions: tuple[Annotated[tuple[str, str], BeforeValidator(_pair)], ...] = ()
-    """Pairs of predictors, each written as `age:sex` or `[age, sex]`."""
+    """Pairs of predictors, each written as `age:sex`. `linear(age):sex` leaves out age's shape."""
     selection: Selection | None = None
     """How the model's predictors are chosen among `predictors`. Without it, all are kept."""
     bootstrap: Annotated[Bootstrap | None, BeforeValidator(_switch)] = None
@@ -124,17 +134,22 @@ class BuildingParams(CommonParams):
     sample_size: SampleSize = SampleSize()
     """The performance that the minimum sample size anticipates."""
 
+    @property
+    def interacting(self) -> list[tuple[str, str]]:
+        """The two predictors of each interaction."""
+        return [(without_linear(first), without_linear(second)) for first, second in self.interactions]
+
     @model_validator(mode="after")
     def _names_predictors(self) -> Self:
         predictors = list(getattr(self, "predictors", ()))
         if self.workflow != "develop" or not predictors:
             return self
-        if len(set(map(frozenset, self.interactions))) < len(self.interactions):
+        if len(set(map(frozenset, self.interacting))) < len(self.interactions):
             raise ValueError("`interactions` lists a pair twice")
-        products = [":".join(pair) for pair in self.interactions]
+        products = [":".join(pair) for pair in self.interacting]
         for key, names, known in (
             ("shapes", self.shapes, predictors),
-            ("interactions", [name for pair in self.interactions for name in pair], predictors),
+            ("interactions", [name for pair in self.interacting for name in pair], predictors),
             ("selection.forced", self.selection.forced if self.selection else (), predictors + products),
             ("candidates.adjust_for", self.candidates.adjust_for if self.candidates else (), predictors),
         ):

@@ -1,8 +1,10 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
+from scipy.special import expit
 
 from ipdma.analysis.building.candidates import pool_prognostic_value, tabulate_by_outcome
 from ipdma.analysis.characteristics import describe_participants
@@ -15,6 +17,18 @@ def test_prognostic_value_agrees_with_glm_and_metafor(data, from_r):
     own = value.table[value.table["term"] == "x1"]
     assert list(own["analysis"]) == ["unadjusted", "adjusted"]
     assert_allclose(own[["estimate", "tau", "i2"]].to_numpy().ravel(), from_r["prognostic_value"], atol=1e-3)
+
+
+def test_small_studies_do_not_shrink_a_candidate_s_ratio():
+    """The true log odds ratio is 1. Pooling these studies' own estimates gives about 0.7."""
+    rng, study = np.random.default_rng(0), np.repeat(np.arange(150), 30)
+    x = rng.normal(size=(2, len(study)))
+    y = rng.random(len(study)) < expit(rng.normal(-2, 0.3, 150)[study] + x[0] + 0.5 * x[1])
+    small = pd.DataFrame({"study": study, "x0": x[0], "x1": x[1], "y": y * 1})
+    value = pool_prognostic_value(*project(small, ["x0", "x1"], candidates=True))
+    adjusted = value.table.set_index(["term", "analysis"]).loc["x0", "adjusted"]
+    assert np.log(adjusted["estimate"]) == pytest.approx(1, abs=0.1)
+    assert "one-stage" in value_table(value).caption
 
 
 def test_a_study_gives_nothing_for_a_candidate_that_it_never_measured(data):

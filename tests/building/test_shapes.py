@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
 from pydantic import ValidationError
 
@@ -31,6 +32,20 @@ def test_a_spline_and_its_interaction_agree_with_rms(data, from_r):
     fit = ipdma.fit_final_model(shaped, Structure("common_effect", per_study_intercepts=True)).fits["all"]
     in_ipdma = [contrast @ fit.coefficients, np.sqrt(contrast @ fit.covariance @ contrast)]
     assert_allclose(in_ipdma, from_r["spline_contrast"], atol=2e-3)
+
+
+def test_a_linear_interaction_stands_beside_a_spline(data):
+    written = {"shapes": {"age": {"knots": [50, 60, 70]}}, "interactions": ["linear(age) : male"]}
+    forced = {"method": "backward", "forced": ["linear(age):male"]}
+    cohort, settings = project(data, ["age", "male"], selection=forced, **written)
+    built = build_model(cohort, settings)
+    assert list(built.coding.names) == ["intercept", "age", "age[spline 1]", "male", "age:male"]
+    fit = ipdma.fit_final_model(built.applied_to(cohort), Structure("single_fit")).fits["all"]
+    by_patsy = smf.logit(
+        "y ~ cr(age, knots=[60], lower_bound=50, upper_bound=70, constraints='center') + male + age:male",
+        data.assign(male=data["male"].astype(int)),
+    ).fit(disp=0)
+    assert fit.coefficients[-1] == pytest.approx(by_patsy.params["age:male"], abs=2e-3)
 
 
 def test_a_plain_model_leaves_the_data_nothing_to_decide(data):
@@ -90,7 +105,9 @@ def test_every_kind_of_interaction_is_drawn(data):
         ({"shapes": {"age": "cubic"}}, ValidationError, "a shape is linear"),
         ({"shapes": {"age": {"knots": [60, 40, 80]}}}, ValidationError, "rising order"),
         ({"interactions": ["age", "x0"]}, ValidationError, "two different predictors"),
-        ({"interactions": ["age:x0", "x0:age"]}, ValidationError, "twice"),
+        ({"interactions": ["linear(age):age"]}, ValidationError, "two different predictors"),
+        ({"interactions": ["linear(agee):x0"]}, ValidationError, "`agee`, which is not among"),
+        ({"interactions": ["age:x0", "x0:linear(age)"]}, ValidationError, "twice"),
         ({"selection": {"method": "lasso", "forced": ["sex"]}}, ValidationError, "not among the predictors"),
     ],
 )

@@ -1,12 +1,13 @@
 """How does each candidate predictor relate to the outcome?"""
 
 from dataclasses import asdict, dataclass
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from ipdma.analysis.characteristics import describe_participants
-from ipdma.analysis.effects import fit_studies
+from ipdma.analysis.effects import fit_studies, needs_one_stage, pool_coefficients
 from ipdma.analysis.result import Result
 from ipdma.analysis.suppression import hidden_cells
 from ipdma.data.coding import Coding, Term, terms_of
@@ -16,7 +17,7 @@ from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN
 from ipdma.data.variable import Variable
 from ipdma.parallel import map_tasks
 from ipdma.params.building import BuildingParams
-from ipdma.stats.meta import pool
+from ipdma.stats.meta import Pooled, pool
 from ipdma.stats.scales import LOG
 
 UNADJUSTED, ADJUSTED = "unadjusted", "adjusted"
@@ -44,6 +45,7 @@ class PrognosticValue(Result):
     n_imputations: int
     time_to_event: bool
     level: float
+    one_stage: bool
 
 
 def tabulate_by_outcome(cohort: Cohort) -> ByOutcome:
@@ -91,7 +93,7 @@ def tabulate_by_outcome(cohort: Cohort) -> ByOutcome:
 
 
 def pool_prognostic_value(cohort: Cohort, settings: BuildingParams, level: float = 0.95) -> PrognosticValue:
-    """Two-stage meta-analyses of odds or hazard ratios. A number is linear, unless it has one declared power.
+    """Pooled odds or hazard ratios. A number is linear, unless it has one declared power.
 
     Only pooled values are kept: a study's ratio and its error would give its two-by-two table back.
     """
@@ -106,23 +108,32 @@ def pool_prognostic_value(cohort: Cohort, settings: BuildingParams, level: float
         cohort.completed()
     )
 
-    def fit(names: frozenset[str]) -> dict[str, np.ndarray]:
-        coding = Coding(terms=tuple(term for term in centred.terms if term.columns[0] in names))
-        by_study = np.array([(fit.estimate, fit.se) for fit in fit_studies(cohort, coding).fits])
-        return dict(zip(coding.names, by_study.T, strict=True))
+    def coding_of(names: frozenset[str]) -> Coding:
+        return Coding(terms=tuple(term for term in centred.terms if term.columns[0] in names))
 
     distinct = list(dict.fromkeys(models.values()))
+    one_stage = needs_one_stage(cohort.roster, max(len(coding_of(names).names) for names in distinct))
+
+    def fit(names: frozenset[str]) -> dict[str, tuple[Pooled, np.ndarray]]:
+        fits = fit_studies(cohort, coding_of(names), one_stage)
+        estimates, ses = np.array([(fit.estimate, fit.se) for fit in fits.fits]).transpose(1, 2, 0)
+        if one_stage:
+            pooled = list(pool_coefficients(fits, level).pooled)
+        else:
+            pooled = list(map(partial(pool, level=level, classical=fits.classical_intervals), estimates, ses))
+        return dict(zip(fits.coding.names, zip(pooled, estimates, strict=True), strict=True))
+
     fitted = dict(zip(distinct, map_tasks(fit, distinct, "candidates", threads=True), strict=True))
     rows = []
     for (name, analysis), model in models.items():
         for term in terms[name]:
-            estimates, ses = fitted[model][term.name]
-            pooled = pool(estimates, ses, level, classical=cohort.classical_intervals).natural(LOG)
+            pooled, estimates = fitted[model][term.name]
             row = {"candidate": name, "term": term.name, "analysis": analysis, "n_studies": pooled.n_studies}
             if pooled.n_studies == 1 and _gives_counts_away(cohort, name, int(np.nanargmax(estimates))):
                 rows.append(row | {"status": HIDDEN})
             else:
-                rows.append(row | asdict(pooled) | {"status": SHOWN if pooled.n_studies else NOT_ESTIMABLE})
+                status = SHOWN if pooled.n_studies else NOT_ESTIMABLE
+                rows.append(row | asdict(pooled.natural(LOG)) | {"status": status})
     measures = ["estimate", "lower", "upper", "tau", "i2", "pi_lower", "pi_upper"]
     return PrognosticValue(
         pd.DataFrame(rows, columns=["candidate", "term", "analysis", "n_studies", *measures, "status"]),
@@ -131,6 +142,7 @@ def pool_prognostic_value(cohort: Cohort, settings: BuildingParams, level: float
         cohort.n_imputations,
         cohort.endpoint.time is not None,
         level,
+        one_stage,
     )
 
 

@@ -21,15 +21,24 @@ from ipdma.report.tables import cells, level_name, sentences, with_unit
 
 
 def methods(value: PrognosticValue) -> Method:
-    text = sentences(
-        "Each candidate’s prognostic value was estimated by two-stage meta-analysis",
-        f"{cite('allotey2017')}. A {'Cox' if value.time_to_event else 'logistic regression'} model was "
-        f"fitted in each study that measured it, unadjusted and adjusted for {_adjustment(value)}.",
-        value.n_imputations > 1 and "Imputations were combined within each study by Rubin’s rules.",
-        f"The log {ratio_name(value.time_to_event)}s were pooled by REML, with the wider of the "
-        f"Hartung–Knapp and Wald intervals {cite('hartung2001')}. These analyses played no part in choosing "
-        "predictors.",
-    )
+    family = "Cox" if value.time_to_event else "logistic regression"
+    if value.one_stage:
+        how = sentences(
+            "The studies were too small for their own estimates to be pooled without bias. Each candidate’s",
+            f"prognostic value therefore comes from one mixed {family} model of all studies, unadjusted and",
+            f"adjusted for {_adjustment(value)}, in which every coefficient could vary between studies.",
+            value.n_imputations > 1 and "Imputations were combined by Rubin’s rules.",
+        )
+    else:
+        how = sentences(
+            "Each candidate’s prognostic value was estimated by two-stage meta-analysis",
+            f"{cite('allotey2017')}. A {family} model was fitted in each study that measured it, unadjusted",
+            f"and adjusted for {_adjustment(value)}.",
+            value.n_imputations > 1 and "Imputations were combined within each study by Rubin’s rules.",
+            f"The log {ratio_name(value.time_to_event)}s were pooled by REML, with the wider of the",
+            f"Hartung–Knapp and Wald intervals {cite('hartung2001')}.",
+        )
+    text = f"{how} These analyses played no part in choosing predictors."
     return Method("Candidate predictors", text, covers=["predictors"])
 
 
@@ -92,7 +101,9 @@ def value_table(value: PrognosticValue) -> Table:
         (value.table["status"] == HIDDEN).any()
         and f"{numbers.WITHHELD} Hidden, because it rests on one study with small counts.",
     )
-    caption = "Prognostic value of each candidate, by two-stage meta-analysis."
+    caption = (
+        f"Prognostic value of each candidate, by {'one' if value.one_stage else 'two'}-stage meta-analysis."
+    )
     return Table("prognostic_value", caption, value.table, pd.DataFrame(columns), note, covers=["unadjusted"])
 
 

@@ -16,9 +16,6 @@ def methods(built: BuiltModel, adequacy: Adequacy) -> list[Method]:
         _selection(built, recipe.selection)
         if recipe.selection
         else "The predictors were specified beforehand, and none was selected or removed.",
-        built.n_imputations > 1
-        and (recipe.shapes or recipe.interactions or recipe.polynomials)
-        and "Non-linear terms and products were computed after imputation, which can weaken them.",
     )
     paragraphs = [_sample_size(adequacy), Method("Model building", chosen, covers=["model_building"])]
     return paragraphs + ([_bootstrap(built, recipe.bootstrap)] if recipe.bootstrap else [])
@@ -57,6 +54,10 @@ def _shapes(built: BuiltModel) -> str:
         products and f"The interaction{'s' * (len(recipe.interactions) > 1)} {products}",
         products and f"{'were' if len(recipe.interactions) > 1 else 'was'}",
         products and f"{'considered' if recipe.selection else 'included'}, always with the main effects.",
+        *(
+            f"{recipe.label(name)} was linear in {numbers.listed(map(recipe.label, columns))}."
+            for name, columns in recipe.linear.items()
+        ),
     )
 
 
