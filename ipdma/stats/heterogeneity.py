@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from scipy.special import fdtrc
+from scipy.special import chdtrc, fdtrc
 
 from ipdma.stats.likelihood import Likelihood, apply, marginal
 from ipdma.stats.meta import Pooled
@@ -106,6 +106,15 @@ class Heterogeneity:
             step = between @ (scores.T @ scores - expected) @ between / len(scores)
             refined = replace(refined, between=between + (step + step.T) / 2)
         return refined
+
+    def excess(self, directions: np.ndarray) -> np.ndarray:
+        """For each column, the score test's p-value that the studies vary along it by more than T."""
+        information, pull = self._marginal
+        loaded = information @ directions
+        scores = (pull - information @ self._mean) @ directions
+        expected = ((directions - self._covariance @ loaded) * loaded).sum(axis=1).clip(1e-12)
+        df = expected.sum(axis=0) ** 2 / (expected**2).sum(axis=0)
+        return chdtrc(df, df * (scores**2).sum(axis=0) / expected.sum(axis=0))
 
     def variance(self, contrasts: np.ndarray) -> Variance | None:
         """Of a contrast between studies, or what several rows of them share, in units of the first's."""

@@ -40,7 +40,9 @@ class Pooled:
         """The prediction interval averages over `variance`, or else is the classical one, from t on k − 2."""
         reach = t_quantile(level, n_studies - 2) * math.hypot(tau, se)
         if variance and math.isfinite(reach):
-            reach = float(np.fmax(variance.prediction_reach(estimate, level), half_width))
+            # A multivariate model's τ can exceed what this one contrast shows by itself.
+            least = np.fmax(half_width, z_quantile(level) * tau)
+            reach = float(np.fmax(variance.prediction_reach(estimate, level), least))
         limits = {"lower": -half_width, "upper": half_width, "pi_lower": -reach, "pi_upper": reach}
         tau = tau if n_studies > 1 else math.nan
         return cls(n_studies, estimate, se, tau=tau, **{key: estimate + by for key, by in limits.items()})

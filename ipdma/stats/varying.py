@@ -2,7 +2,8 @@
 
 An unstructured T needs more studies than coefficients, and with small ones is mostly noise, which makes
 intervals far too wide. So T starts as three variances: of the baseline risk, of the strength of all effects
-together, and one that every direction of the effects shares, in units of the linear predictor.
+together, and one that every direction of the effects shares, in units of the linear predictor. An
+effect that plainly varies more than that gets a variance of its own.
 """
 
 from collections.abc import Sequence
@@ -19,6 +20,8 @@ from ipdma.stats.variance import Profile, Rows, Variance, reach
 from ipdma.stats.within import CaseMix, WithStudyMeans
 
 REFINING_STEPS = 3
+# The p-value under which an effect gets a variance of its own.
+STANDS_OUT = 0.02
 UPPER_QUARTILE = 0.75
 # The participant whose interval is matched has this many times the average squared distance from the mean.
 UNUSUAL = 4.0
@@ -44,7 +47,7 @@ class Modes:
         effects = [case_mix.whitening / np.sqrt(p - 1)] if p > 1 else []
         if p > 2 and (spread := single[1:] @ case_mix.covariance @ single[1:]) > 0:
             effects.insert(0, single[1:, None] / np.sqrt(spread))
-        directions = (np.eye(p)[:, :1], *(np.vstack([-case_mix.mean @ own, own]) for own in effects))
+        directions = (np.eye(p)[:, :1], *map(case_mix.about_the_mean, effects))
         within = WithStudyMeans.of(likelihood, case_mix)
         fit = fit_components(within, _components(directions))
         # Firth's correction, without which many terms and few events would exaggerate the effects and lower
@@ -63,7 +66,11 @@ class VaryingModel:
     heterogeneity: Heterogeneity
     structured: Heterogeneity
     """Before T is refined."""
-    modes: Modes
+    case_mix: CaseMix
+    directions: tuple[np.ndarray, ...]
+    """Those of `Modes`, and then of each effect with a variance of its own."""
+    standing_out: list[int]
+    """Those effects."""
 
     @classmethod
     def of(
@@ -72,14 +79,23 @@ class VaryingModel:
         """`unmeasured` is a mask of studies by terms, and `basis` turns these terms into the model's."""
         studies, deviations = _combine(imputed, unmeasured)
         within = WithStudyMeans.of(studies, modes.case_mix)
-        fit = fit_components(within, _components(modes.directions), modes.fit)
-        q = within.means.shape[1]
-        structured = Heterogeneity.of(within, fit, np.pad(basis, ((0, 0), (0, q))))
+        q, directions, fit = within.means.shape[1], modes.directions, modes.fit
+        single = modes.case_mix.about_the_mean(np.diag(np.diag(modes.case_mix.covariance) ** -0.5))
+        waiting, standing_out = list(range(1, q + 1)), []
+        while True:
+            fit = fit_components(within, _components(directions), fit)
+            structured = Heterogeneity.of(within, fit, np.pad(basis, ((0, 0), (0, q))))
+            p_values = structured.excess(np.pad(single, ((0, q), (1, 0)))[:, waiting])
+            # The last effect's variation would be that of the other components.
+            if len(waiting) < 2 or p_values.min() > STANDS_OUT:
+                break
+            standing_out.append(waiting.pop(p_values.argmin()))
+            directions += (single[:, [standing_out[-1] - 1]],)
         structured = replace(structured, n_study_means=q)
         if len(imputed) > 1:
             error = _shared_error(structured, within, apply(studies.root.swapaxes(1, 2), deviations))
             structured = replace(structured, imputation_error=error)
-        return cls(structured.refined(REFINING_STEPS), structured, modes)
+        return cls(structured.refined(REFINING_STEPS), structured, modes.case_mix, directions, standing_out)
 
     def predictive(self, coefficients: np.ndarray, n_studies: int, level: float) -> np.ndarray | None:
         """M, such that a new study's xb lies within x·`coefficients` ± t(k − 1) √(xMx′).
@@ -88,7 +104,7 @@ class VaryingModel:
         that averages over their uncertainty. None if too few studies show the baseline risk.
         """
         model, basis = self.heterogeneity, self.heterogeneity.basis
-        average = np.pad(np.append(1, self.modes.case_mix.mean), (0, model.n_study_means))
+        average = np.pad(np.append(1, self.case_mix.mean), (0, model.n_study_means))
         baseline = model.variance(basis @ average)
         if baseline is None or n_studies < 3:
             return None
@@ -110,17 +126,17 @@ class VaryingModel:
 
     def _raised(self, average: np.ndarray, baseline: Variance, t: float, level: float) -> np.ndarray:
         """T, with as much variation in the effects as widens an unusual participant's interval rightly."""
-        model, p = self.structured, len(self.modes.directions[0])
-        weights = weights_of(_components(self.modes.directions), model.between[:p, :p])
+        model, p = self.structured, len(self.directions[0])
+        weights = weights_of(_components(self.directions), model.between[:p, :p])
         between, effects = self.heterogeneity.between.copy(), []
-        for own, weight in zip(self.modes.directions[1:], weights[1:], strict=True):
+        for own, weight in zip(self.directions[1:], weights[1:], strict=True):
             own = np.pad(own, ((0, model.n_study_means), (0, 0)))
             others = model.between - weight * own @ own.T
             if variance := Rows.of_component(model.information, model.pull, others, own).variance():
                 between += max(variance.quantile(UPPER_QUARTILE) - weight, 0) * own @ own.T
                 effects.append(variance.profile)
         present, known = (
-            UNUSUAL * np.sum(matrix[1:p, 1:p] * self.modes.case_mix.covariance)
+            UNUSUAL * np.sum(matrix[1:p, 1:p] * self.case_mix.covariance)
             for matrix in (between, model.own_sampling)
         )
         narrowest = reach(baseline.chances, baseline.values + baseline.errors[0], level)
@@ -129,9 +145,9 @@ class VaryingModel:
         widest = reach(np.full(len(variances), 1 / len(variances)), variances, level)
         wanted = max(widest**2 - narrowest**2 - z_quantile(level) ** 2 * known, 0) / t**2
         to_baseline = np.outer(np.eye(len(between))[0], average)
-        scaling = to_baseline + np.sqrt(wanted / present if present else 0) * (
-            np.eye(len(between)) - to_baseline
-        )
+        factors = np.full(len(between), np.sqrt(wanted / present if present else 0))
+        factors[self.standing_out] = max(factors[0], 1)
+        scaling = to_baseline + (np.eye(len(between)) - to_baseline) * factors
         return scaling @ between @ scaling.T
 
 

@@ -42,6 +42,10 @@ class CaseMix:
         mean = moments[0, 1:]
         return cls(by_study, mean, moments[1:, 1:] - np.outer(mean, mean))
 
+    def about_the_mean(self, effects: np.ndarray) -> np.ndarray:
+        """Columns of effects, each under the intercept with which it leaves the average participant alone."""
+        return np.vstack([-self.mean @ effects, effects])
+
     @property
     def whitening(self) -> np.ndarray:
         """Its columns are effects that each give the linear predictor a variance of 1, independently."""
