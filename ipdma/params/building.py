@@ -90,7 +90,7 @@ class Selection(Section):
 
 class Bootstrap(Section):
     resamples: int = Field(200, ge=10, le=10_000)
-    """The number of resamples, each drawn within studies."""
+    """The number of resamples."""
     shrink: bool = True
     """Multiply the effects by the optimism-corrected calibration slope, and estimate the intercept again."""
     max_failed: float = Field(0.1, ge=0, lt=1)

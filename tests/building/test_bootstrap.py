@@ -43,6 +43,24 @@ def test_resamples_keep_each_study_its_size(data):
     assert np.mean(counts == 0) == pytest.approx(np.exp(-1), abs=0.04)
 
 
+def test_small_studies_are_not_taken_for_overfitting():
+    """Two effects in 4,000 participants need no shrinking. Resampling within studies of 8 would give 0.87."""
+    rng, frame = np.random.default_rng(0), noise(4000, 500, 2, 1)
+    frame["y"] = 1 * (rng.logistic(size=4000) < 0.8 * frame["x0"] + 0.5 * frame["x1"] - 1)
+    validation = build_model(*project(frame, ["x0", "x1"], bootstrap=40)).validation
+    assert validation.n_drawn_whole == 500 and validation.shrinkage > 0.97
+
+
+def test_selection_keeps_its_error_rate_in_tiny_studies():
+    """In pairs, an intercept for each doubles a test's statistic, which would keep 32% of the noise."""
+    names = [f"x{number}" for number in range(20)]
+    kept = [
+        len(build_model(*project(noise(2000, 1000, 20, seed), names, selection="backward")).coding.terms)
+        for seed in range(10)
+    ]
+    assert np.mean(kept) / 20 == pytest.approx(0.157, abs=0.06)
+
+
 def test_fifty_noise_candidates_fool_neither_cross_validation_nor_the_bootstrap():
     rules = {"resamples": 30, "shrink": False}
     cohort, settings = project(noise(1500, 6, 50, seed=1), FIFTY, selection="backward", bootstrap=rules)

@@ -41,6 +41,8 @@ class InternalValidation(Result):
     failures: dict[str, int]
     shrinkage: float
     level: float
+    n_drawn_whole: int
+    """The small studies that were drawn as wholes."""
 
 
 def validate_internally(bench: Workbench, draft: Draft, rules: Bootstrap, level: float) -> InternalValidation:
@@ -66,7 +68,8 @@ def validate_internally(bench: Workbench, draft: Draft, rules: Bootstrap, level:
         rows, columns=["measure", "apparent", "optimism", "corrected", "lower", "upper", "status"]
     )
     shrinkage = _shrinkage(done) if rules.shrink and index.any() else 1.0
-    return InternalValidation(table, tuple(one.model for one in done), failures, shrinkage, level)
+    models = tuple(one.model for one in done)
+    return InternalValidation(table, models, failures, shrinkage, level, len(stack.drawn_whole))
 
 
 def estimate_shrinkage(bench: Workbench, draft: Draft, rules: Bootstrap) -> float:

@@ -11,6 +11,8 @@ from ipdma.stats.outcome import Outcome
 
 # Rows times working columns. At this size, selection needs about 4 GB.
 MAX_CELLS = 80_000_000
+# Repeats within a study of n inflate the effects by 1 / n, which would pass for overfitting.
+SMALL_STUDY, FEWEST_DRAWN_WHOLE = 100, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,8 +50,9 @@ class Stack:
         number = np.arange(rows) - np.repeat(np.cumsum(copies) - copies, copies)
         parts = [frame[columns][imputed | (at == 0)] for at, frame in enumerate(cohort.completed())]
         later = n + (number - 1) * n_imputed + (np.cumsum(imputed) - 1)[source]
-        frame = pd.concat(parts).iloc[np.where(number == 0, source, later)].reset_index(drop=True)
-        return cls(frame, cohort.outcome(frame), study[source], copies, (1 - gaps.mean()).to_dict())
+        frame = pd.concat(parts).iloc[np.where(number == 0, source, later)]
+        shares = (1 - gaps.mean()).to_dict()
+        return cls(frame.reset_index(drop=True), cohort.outcome(frame), study[source], copies, shares)
 
     @property
     def n(self) -> int:
@@ -63,12 +66,19 @@ class Stack:
         """Of the rows, when each participant is drawn so many times."""
         return np.repeat(counts / self.copies, self.copies)
 
+    @property
+    def drawn_whole(self) -> np.ndarray:
+        """The numbers of the small studies, if there are enough of them to draw among."""
+        small = np.flatnonzero(np.bincount(self.study[self.imputation(0)]) < SMALL_STUDY)
+        return small if len(small) >= FEWEST_DRAWN_WHOLE else small[:0]
+
     def resample(self, rng: np.random.Generator) -> np.ndarray:
-        """How often each participant is drawn, with every study keeping its size."""
-        study = self.study[self.imputation(0)]
+        """How often each participant is drawn: within their study or, if that is `drawn_whole`, with it."""
+        study, whole = self.study[self.imputation(0)], self.drawn_whole
         sizes = np.bincount(study)
         draws = (np.cumsum(sizes) - sizes)[study] + (rng.random(self.n) * sizes[study]).astype(np.intp)
-        return np.bincount(draws, minlength=self.n)
+        of_study = np.bincount(rng.choice(whole, len(whole)), minlength=len(sizes))
+        return np.where(np.isin(study, whole), of_study[study], np.bincount(draws, minlength=self.n))
 
     def folds(self, counts: np.ndarray, number: int, rng: np.random.Generator) -> np.ndarray:
         """Each row's fold, balanced over outcomes and studies. No participant is on both sides of a split."""

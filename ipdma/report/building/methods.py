@@ -3,6 +3,7 @@
 from ipdma.analysis.building.bootstrap import FEWEST_IN_FOLD, SMALL_ERROR
 from ipdma.analysis.building.model import BuiltModel
 from ipdma.analysis.building.sample_size import Adequacy
+from ipdma.analysis.building.stack import SMALL_STUDY
 from ipdma.params.building import Bootstrap, Selection
 from ipdma.report import numbers
 from ipdma.report.blocks import Method, cite
@@ -120,6 +121,10 @@ def _bootstrap(built: BuiltModel, rules: Bootstrap) -> Method:
         f"Overfitting was estimated from {numbers.count(rules.resamples)} bootstrap resamples, drawn within",
         f"studies {cite('harrell1996')}. Each repeated the {numbers.listed(steps)}",
         f"in {_working_model(built)}, and its model was tested in the original data.",
+        built.validation
+        and built.validation.n_drawn_whole
+        and f"The {numbers.count(built.validation.n_drawn_whole)} studies of under {SMALL_STUDY} "
+        "participants were instead drawn as wholes, since repeats within so few would pass for overfitting.",
         "The c statistic compares participants of the same study and weights studies by their events.",
         built.n_imputations > 1
         and "A participant was drawn with all their imputations, which were not redone.",

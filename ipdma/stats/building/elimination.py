@@ -70,7 +70,8 @@ class Fitted:
         return self._p(at, simpler.fit.deviance - self.fit.deviance, df)
 
     def _p(self, at: int, statistic: float, df: int) -> float:
-        return float(chdtrc(max(df, 1), max(statistic, 0) * self.candidates[at].observed_share))
+        factor = self.candidates[at].observed_share * self.objective.deflation
+        return float(chdtrc(max(df, 1), max(statistic, 0) * factor))
 
     def dropping(self, at: int) -> "Fitted":
         if at not in self.model:

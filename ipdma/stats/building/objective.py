@@ -66,6 +66,11 @@ class Objective(ABC):
         """Which rows' studies count."""
         return np.ones(self.weights.shape, bool)
 
+    @property
+    def deflation(self) -> float:
+        """What a test statistic is multiplied by, for the baselines that were estimated beside it."""
+        return 1.0
+
     @cached_property
     def null(self) -> Point:
         """The fit without predictors."""
@@ -107,6 +112,11 @@ class StudyIntercepts(Objective):
     @cached_property
     def informative(self) -> np.ndarray:
         return self._by_row(np.minimum(*self._counts) > 0)
+
+    @cached_property
+    def deflation(self) -> float:
+        """As in the conditional likelihood, each intercept uses up one participant."""
+        return float(1 - np.sum(np.minimum(*self._counts) > 0) / self._used.sum())
 
     @cached_property
     def _used(self) -> np.ndarray:
