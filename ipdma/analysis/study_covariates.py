@@ -109,7 +109,8 @@ def separate_models(
     for name in covariates:
         values = cohort.study_facts.loc[list(cohort.studies), name]
         sizes = values.value_counts().loc[lambda counts: counts > 0]
-        events = pd.Series(cohort.roster.rarer, values.index).groupby(values, observed=True).sum()
+        in_cohorts = cohort.roster.rarer * ~cohort.roster.case_control
+        events = pd.Series(in_cohorts, values.index).groupby(values, observed=True).sum()
         if (
             values.notna().all()
             and 1 < len(sizes) <= MOST_GROUPS

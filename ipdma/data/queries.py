@@ -144,14 +144,14 @@ class Inspector:
         """Studies with far more events than usual, or with more and a round number of controls for each."""
         cases, controls = self._count(event == 1), self._count(event == 0)
         cohorts = ~np.isin(self.names, list(declared)) & (cases + controls > 0)
-        odds = (cases + 0.5) / (controls + 0.5)
+        odds, per_case = (cases + 0.5) / (controls + 0.5), controls / cases.clip(1)
+        is_round = np.abs(per_case - per_case.round().clip(1)) <= 0.02
         for study in np.flatnonzero(cohorts & (np.minimum(cases, controls) >= 2 * _ENOUGH)):
-            others = cohorts & (np.arange(len(odds)) != study)
+            # Several such samples must not vouch for each other.
+            others = cohorts & ~is_round & (np.arange(len(odds)) != study)
             if not others.any() or odds[study] < 1 / (MOST_CONTROLS + 0.1):
                 continue
-            times_usual, per_case = odds[study] / np.median(odds[others]), controls[study] / cases[study]
-            is_round = abs(per_case - max(round(per_case), 1)) <= 0.02
-            if times_usual >= (2 if is_round else 5):
+            if odds[study] / np.median(odds[others]) >= (2 if is_round[study] else 5):
                 text = (
                     "So many have the event that it may be a case-control sample. If so, declare its sampling"
                 )

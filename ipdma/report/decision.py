@@ -114,7 +114,8 @@ def _table(result: DecisionCurves, name: str, named: bool) -> Table:
         }
     )
     shown = shown if named else shown.drop(columns="Model")
-    left_out = np.array(result.roster.studies)[~result.in_pool]
+    studies, sampled = np.array(result.roster.studies), result.roster.case_control
+    left_out, case_control = studies[~result.in_pool & ~sampled], studies[~result.in_pool & sampled]
     note = sentences(
         "Treated: the share whose predicted risk reaches the threshold. Treating no one has a net benefit "
         "of 0. The gain is over the better of treating all and treating none.",
@@ -123,6 +124,8 @@ def _table(result: DecisionCurves, name: str, named: bool) -> Table:
         len(left_out)
         and f"Left out: {numbers.listed(left_out)}, for lack of a predictor or of follow-up, or because a "
         "hidden count would follow from the total.",
+        len(case_control)
+        and f"Case-control samples show no net benefit, and are left out: {numbers.listed(case_control)}.",
     )
     caption = f"Net benefit per 100 participants{_where(result)}."
     return Table(name, caption, result.table, shown, note, covers=["performance"])

@@ -189,7 +189,7 @@ def _average_intercepts(fixed: FixedFit) -> GlobalFit:
     k, p = len(information), fixed.by_study.shape[1]
     weight = information[:, 0, 0]
     means = information[:, 0, 1:] / weight[:, None]
-    effects = np.linalg.inv(information[:, 1:, 1:].sum(axis=0) - (means.T * weight) @ means)
+    effects = np.linalg.inv(fixed.information[:, 1:, 1:].sum(axis=0) - (means.T * weight) @ means)
     loading = np.vstack([-means.mean(axis=0), np.eye(p - 1)])
     covariance, between = loading @ effects @ loading.T, np.zeros((p, p))
     between[0, 0] = np.nan_to_num(pool(intercepts, weight**-0.5, classical=True).tau) ** 2

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, logit
 from scipy.stats import norm
 from statsmodels.discrete.conditional_models import ConditionalLogit
 
@@ -51,6 +51,20 @@ def test_a_patients_interval_allows_for_varying_effects_whatever_the_variant(var
     coverage = np.mean(shares, axis=0)
     assert 0.92 < coverage.mean() < 0.98
     assert 0.92 < coverage[np.argsort(-(x**2).sum(axis=1))[:30]].mean() < 0.98
+
+
+def test_a_patients_interval_allows_for_the_one_effect_that_varies():
+    rng, mean, taus = np.random.default_rng(0), np.append([-1.3, 0.6], np.full(6, 0.3)), np.zeros(8)
+    taus[:2], shares = (0.2, 0.5), []
+    for _ in range(12):
+        x = rng.normal(size=(30, 400, 7))
+        x[..., 0] = x[..., 0] > 0.85
+        cohort = as_cohort(frame_of(x, rng.normal(mean, taus, (30, 8)), rng), "abcdefg")
+        model = ipdma.saved_model(cohort, ipdma.fit_final_model(cohort, Structure("common_effect")))
+        exposed = ipdma.predict(model, pd.DataFrame([dict.fromkeys("abcdefg", 0) | {"a": 1}]))
+        limits = logit(exposed[["lower", "upper"]].to_numpy()[0])
+        shares.append(np.diff(norm.cdf(limits, mean[:2].sum(), np.hypot(*taus[:2]))))
+    assert 0.92 < np.mean(shares) < 0.98
 
 
 def test_auto_lets_baseline_risk_vary_even_where_the_closed_test_does_not():
@@ -106,6 +120,25 @@ def test_a_case_control_study_has_an_intercept_that_counts_for_nothing():
     in_statsmodels = sm.Logit(frame["y"].to_numpy(), x).fit(disp=0)
     assert_allclose(fit.coefficients, in_statsmodels.params[:4], atol=1e-6)
     assert_allclose(np.diag(fit.covariance)[1:] ** 0.5, in_statsmodels.bse[1:4], rtol=1e-3)
+
+
+def test_case_control_studies_make_the_effects_precise_beside_one_cohort(tmp_path):
+    frame = with_case_controls().query("study < 'S3'")
+    shown = run_on(frame, tmp_path, **DECLARED)
+    x = pd.get_dummies(frame[[*"abc", "study"]], dtype=float)
+    assert_allclose(
+        shown.tables["model_coefficients"]["se"][1:], sm.Logit(frame["y"], x).fit(disp=0).bse[:3], rtol=1e-3
+    )
+    assert "has a median odds ratio" not in shown.text
+
+
+def test_case_control_studies_go_with_imputation_selection_and_a_covariate_of_their_own(tmp_path):
+    frame = with_case_controls().query("study < 'S4'")
+    frame = frame.assign(a=frame["a"].mask(frame.index % 7 == 0), sampled=(frame["study"] < "S2") * 1)
+    settings = {"selection": "backward", "missing": {"imputations": 2}, "study_covariates": ["sampled"]}
+    shown = run_on(frame, tmp_path, **settings, **DECLARED)
+    assert_allclose(shown.tables["model_coefficients"]["estimate"][1:], TRUTH[1:], atol=0.15)
+    assert "Case-control samples show no net benefit" in shown.text
 
 
 def test_case_control_studies_inform_effects_and_c_but_not_risk(tmp_path):
@@ -192,6 +225,8 @@ def test_check_asks_about_a_study_that_looks_like_a_case_control_sample():
         return {query.study for query in queries if "case-control" in query.text}
 
     assert (queried(), queried(**DECLARED)) == ({"S0", "S1"}, set())
+    most = as_cohort(with_case_controls().query("study < 'S3'")).history.queries
+    assert {query.study for query in most if "case-control" in query.text} == {"S0", "S1"}
     with pytest.raises(ipdma.IpdmaError, match="none gives a baseline risk"):
         as_cohort(with_case_controls().query("study < 'S2'"), **DECLARED)
 
@@ -209,6 +244,8 @@ def test_a_model_is_validated_and_updated_beside_case_control_studies(tmp_path):
     assert pooled["estimate"]["citl"] == pytest.approx(0.7, abs=0.15)
     assert pooled["n_studies"].to_dict() == {"c": 8, "slope": 6, "citl": 6, "oe": 6, "brier": 6}
     assert shown.tables["updated_1"]["estimate"][0] == pytest.approx(-3.5, abs=0.15)
+    one_cohort = run_on(with_case_controls().query("study < 'S3'"), tmp_path, **settings, **DECLARED)
+    assert one_cohort.tables["updated_1"]["estimate"][0] == pytest.approx(-3.5, abs=0.25)
     alone = run_on(with_case_controls().query("study < 'S2'"), tmp_path, **settings, **DECLARED)
     alone.check_well_formed()
     assert list(alone.tables["validation_pooled"].dropna(subset="estimate")["measure"]) == ["c"]

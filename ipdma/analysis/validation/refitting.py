@@ -125,6 +125,7 @@ def _folds(cohort: Cohort, most: int, seed: int) -> tuple[np.ndarray, bool]:
     """Whole studies, dealt out by their events, unless leaving some out would leave too few events."""
     roster = cohort.roster
     of_study = np.argsort(np.lexsort((np.array(roster.studies), -roster.n, -roster.rarer))) % most
-    if roster.rarer.sum() - np.bincount(of_study, roster.rarer).max() >= FEW_EVENTS:
+    in_cohorts = roster.rarer * ~roster.case_control
+    if in_cohorts.sum() - np.bincount(of_study, in_cohorts).max() >= FEW_EVENTS:
         return of_study[cohort.study_index], True
     return folds_within_studies(cohort, most, seed), False
