@@ -6,6 +6,7 @@ the other predictor is 0, which may be nobody.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,8 @@ class Effect:
     """Whether the predictors that modify it are at their typical values."""
     headline: bool = True
     """Whether it is one of the few that are shown for each study."""
+    where: str = ""
+    """The values of the predictors that modify it."""
 
 
 @dataclass(frozen=True)
@@ -97,17 +100,17 @@ def readable_effects(cohort: Cohort, coding: Coding | None = None) -> Effects:
             label += f", where {setting}" if where else ""
             is_typical = patient | where == patient
             headline = is_typical and not (name in curved and place)
-            yield Effect(step + key, label, name, (x[1] - x[0]) / size, is_typical, headline)
+            yield Effect(step + key, label, name, (x[1] - x[0]) / size, is_typical, headline, setting)
 
     rows = [as_terms.rows[0]]
     for name in patient:
         typical = {other: patient[other] for pair in pairs if name in pair for other in pair if other != name}
         rows += compared(name, typical)
-        for modifier in (first for first, second in pairs if second == name):
+        for modifier in typical:
             values = cohort.variables[modifier].levels[:MOST_MODIFIER_LEVELS] or _either_side(frame[modifier])
             for value in values:
                 if value != patient[modifier]:
-                    rows += compared(name, typical | {modifier: value})
+                    rows += islice(compared(name, typical | {modifier: value}), 1 if name in curved else None)
     return Effects(tuple(rows), False)
 
 
@@ -134,7 +137,10 @@ def round_values(column: pd.Series) -> list[float]:
     span = (values[-1] - values[0]) or abs(values[0]) or 1
     digits = 1 - int(np.floor(np.log10(span)))
     # Rounding must not take a positive value to 0, where its logarithm would be undefined.
-    return [float(round(value, digits)) or float(f"{value:.1g}") for value in values]
+    is_positive = column.min() > 0
+    return [
+        float(round(value, digits)) or (float(f"{value:.1g}") if is_positive else 0.0) for value in values
+    ]
 
 
 def as_frame(patients: list[Patient], variables: Sequence[Variable]) -> pd.DataFrame:

@@ -265,9 +265,9 @@ def _comparison_table(
 ) -> pd.DataFrame:
     # BIC counts participants, or events when the outcome is censored.
     size = (cohort.roster.events if cohort.endpoint.time else cohort.roster.n).sum()
-    rows = {}
+    n_baselines, rows = len(cohort.studies) - np.sum(cohort.roster.case_control), {}
     for variant, fit in fits.items():
-        tau = np.nan if variant == "single_fit" else fit.tau_intercept
+        tau = fit.tau_intercept if variant != "single_fit" and n_baselines > 1 else np.nan
         rows[variant] = {
             "minus_2_log_lik": fit.deviance,
             "parameters": fit.n_parameters,

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, Self
 
+import numpy as np
 import pandas as pd
 from pydantic import Field, ValidationError, model_validator
 
@@ -87,7 +88,10 @@ class SavedModel(Section):
     ) -> pd.DataFrame:
         """Risk, lower and upper for rows that conform to `predictors`."""
         equation = self.equation(group, horizon)
-        risks = equation.risks(self.coding.matrix(frame), LINKS[self.link], level or self.confidence)
+        with np.errstate(all="ignore"):
+            x = self.coding.matrix(frame)
+        # The logarithm of 0 would otherwise give a risk of exactly 0 or 1.
+        risks = equation.risks(np.where(np.isinf(x), np.nan, x), LINKS[self.link], level or self.confidence)
         return risks.set_axis(frame.index)
 
     def to_json(self) -> str:

@@ -1,7 +1,9 @@
 """A saved model in print: how each term is coded, and the equation in full."""
 
+import math
 from collections.abc import Sequence
 
+import numpy as np
 import pandas as pd
 
 from ipdma.data.coding import Factor, Formula, Linear, Score, Spline, Term, Threshold
@@ -45,7 +47,7 @@ def coding_table(saved: SavedModel, name: str) -> Table | Text:
             "Term": data["label"],
             "Name": data["term"],
             "Value": values,
-            "Centre": data["centre"].map(_figures),
+            "Centre": list(map(_figures, data["centre"], decimals_beside(saved))),
         }
     )
     is_centred = data["centre"].any()
@@ -82,10 +84,11 @@ def equation_text(saved: SavedModel) -> list[Text | Verbatim]:
             blocks.append(Text(f"For {which}, the equation’s first number is {intercept}."))
             continue
         lines = [f"LP   = {intercept}"]
-        for term, coefficient in zip(saved.terms, equation.coefficients[1:], strict=True):
+        terms = zip(saved.terms, equation.coefficients[1:], decimals_beside(saved), strict=True)
+        for term, coefficient, decimals in terms:
             symbol = _symbol(term)
-            centred = f"({symbol} {_signed(-term.centre)})" if term.centre else symbol
-            lines.append(f"       {_signed(coefficient)} × {centred}")
+            centred = f"({symbol} {_signed(-term.centre, decimals)})" if term.centre else symbol
+            lines.append(f"       {_signed(coefficient, _decimals(term.centre))} × {centred}")
         blocks.append(Text(f"The linear predictor (LP) and {which} are:"))
         blocks.append(Verbatim("\n".join([*lines, f"risk = {risk}"]), covers=["model"]))
     if limits := _limits_of_use(saved):
@@ -151,13 +154,28 @@ def horizon_phrase(saved: SavedModel, horizon: float | None) -> str:
     return by_horizon(Endpoint("", saved.outcome, horizon=horizon, time_unit=saved.time_unit))
 
 
-def _figures(value: float) -> str:
+def decimals_beside(saved: SavedModel) -> list[int]:
+    """For each term, those that its value needs before it is multiplied by its coefficient."""
+    largest = np.abs([equation.coefficients[1:] for equation in saved.equations]).max(axis=0)
+    return list(map(_decimals, largest))
+
+
+def _decimals(multiplier: float) -> int:
+    """So many that rounding moves a product with this by under 0.0005."""
+    return 3 + math.ceil(math.log10(max(abs(multiplier), 1)))
+
+
+def _figures(value: float, decimals: int = 0) -> str:
     """Enough figures that a risk worked out by hand agrees with the saved model's to the printed digit."""
-    return (f"{value:z.4f}" if abs(value) >= 0.1 or value == 0 else f"{value:#.4g}").replace("-", "−")
+    leading = math.floor(math.log10(abs(value))) if value else 0
+    written = (
+        f"{value:z.{max(4, decimals)}f}" if leading >= -1 else f"{value:#.{max(4, decimals + leading + 1)}g}"
+    )
+    return written.replace("-", "−")
 
 
-def _signed(value: float) -> str:
-    return f"{'−' if value < 0 else '+'} {_figures(abs(value))}"
+def _signed(value: float, decimals: int) -> str:
+    return f"{'−' if value < 0 else '+'} {_figures(abs(value), decimals)}"
 
 
 def _symbol(term: Term) -> str:

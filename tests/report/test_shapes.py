@@ -1,5 +1,7 @@
 """Curves and interactions as a reader meets them."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +12,11 @@ from scipy.special import expit
 import ipdma
 from ipdma.analysis.building.model import build_model
 from ipdma.analysis.effects import assess_predictors
+from ipdma.data.model_file import SavedModel
 from ipdma.params import Params
+from ipdma.report.blocks import ModelFile
 from ipdma.report.develop import effects as report
+from tests.consortia import simulate_frame
 from tests.stages import run_on
 
 
@@ -47,6 +52,7 @@ def test_effects_are_differences_between_typical_patients(curved):
     assert_allclose(ours["coma | age = 70"], difference((70, 1), (70, 0)), atol=1e-5)
     assert_allclose(ours["coma | age = 77"], difference((77, 1), (77, 0)), atol=1e-5)
     assert_allclose(ours["age[77 vs 63] | coma = 0"], difference((77, 0), (63, 0)), atol=1e-5)
+    assert_allclose(ours["age[77 vs 63] | coma = 1"], difference((77, 1), (63, 1)), atol=1e-5)
 
 
 def test_a_basis_term_has_no_odds_ratio_and_no_forest_plot(curved):
@@ -62,6 +68,30 @@ def test_a_basis_term_has_no_odds_ratio_and_no_forest_plot(curved):
     assert (tests["p_value"] < 0.01).all()
 
 
+def test_an_effect_that_vanishes_in_some_patients_is_not_said_to_keep_its_direction(tmp_path):
+    frame = simulate_frame(n=2000, tau=(0.1, 0, 0, 0))
+    lp = 0.6 * frame["a"] + frame["b"] * (0.6 + 0.75 * frame["a"])
+    frame["y"] = 1 * (np.random.default_rng(0).logistic(size=len(frame)) < lp)
+    settings = {"predictors": ["a", "b"], "interactions": ["a:b"], "stages": {"skip": ["robustness"]}}
+    text = run_on(frame, tmp_path, **settings).text
+    assert "though not for typical ones" in text and "keep its direction" not in text
+
+
+def test_the_printed_equation_is_precise_enough_for_large_coefficients_and_a_logarithm_has_no_0(tmp_path):
+    rng, frame = np.random.default_rng(0), simulate_frame(k=5)
+    frame = frame.assign(ph=7.38 + 0.07 * frame["a"], crp=np.exp(frame["b"]))
+    frame["y"] = 1 * (rng.logistic(size=len(frame)) < 0.5 * frame["a"] ** 2 + 0.4 * frame["b"] - 1)
+    settings = {"predictors": ["ph", "crp"], "shapes": {"ph": {"powers": [-2, -1]}, "crp": "log"}}
+    shown = run_on(frame, tmp_path, **settings, stages={"skip": ["robustness"]})
+    equation = shown.text[shown.text.index("LP   =") :].split("risk =")[0].replace("−", "-")
+    numbers = [float(sign + digits) for sign, digits in re.findall(r"(-?) ?(\d+\.\d+)", equation)]
+    by_hand = numbers[0] + np.dot(numbers[1::2], np.add([7.3**-2, 7.3**-1, np.log(2)], numbers[2::2]))
+    model = SavedModel.model_validate_json(next(b.json for b in shown.blocks if isinstance(b, ModelFile)))
+    risks = ipdma.predict(model, pd.DataFrame({"ph": 7.3, "crp": [2, 0]}))
+    assert risks["risk"][0] == pytest.approx(expit(by_hand), abs=5e-4)
+    assert np.isnan(risks["risk"][1]) and risks["status"][1] == "out of range"
+
+
 def test_age_and_consciousness_in_the_stroke_trial(public_data):
     settings = {"study": "COUNTRY", "outcome": "ID14"}
     settings |= {"shapes": {"AGE": "spline"}, "interactions": ["AGE:RCONSC"]}
@@ -73,6 +103,9 @@ def test_age_and_consciousness_in_the_stroke_trial(public_data):
     unconscious = pooled.by_effect.set_index("term").loc["RCONSC[U] | AGE = 73"]
     # The crude odds ratio is 31. At age 0, where the coefficient applies, the limits are 3 and 8,600.
     assert 15 < np.exp(unconscious["lower"]) < np.exp(unconscious["upper"]) < 90
-    assert "“AGE”" not in report.answer(fits, pooled, assess_predictors(cohort, pooled)).detail
+    detail = report.answer(fits, pooled, assess_predictors(cohort, pooled)).detail
+    typical, _, others = detail.partition("For some patients")
+    # Age raises the risk of the alert, but hardly that of the unconscious.
+    assert "“AGE”" not in typical and "“AGE”" in others
     greece = fits.table.query("study == 'GREE' and term == 'RCONSC[U]'").iloc[0]
     assert greece["firth"] and greece["status"] == "unstable" and np.isfinite(greece["estimate"])

@@ -22,7 +22,7 @@ from tests.simulations.scenarios import Scenario
 from tests.stages import run_on
 
 NEW_STUDIES = 256
-IMPUTATIONS = 10
+IMPUTATIONS, IMPUTATIONS_OF_MANY_STUDIES, MANY_STUDIES = 5, 3, 50
 LINKS = {"c": logit, "slope": lambda x: x, "citl": lambda x: x, "oe": np.log}
 # A between-study SD below this share of the estimate's standard error counts as nothing varying.
 CONSTANT = 0.1
@@ -130,7 +130,8 @@ def run(number, skip=()):
             "markers": ["marker"],
         }
     settings["studies"] = {f"S{at}": {"sampling": "case_control"} for at in range(scenario.case_controls)}
-    settings |= {"missing": {"imputations": IMPUTATIONS}, "stages": {"skip": list(skip)}}
+    imputations = IMPUTATIONS_OF_MANY_STUDIES if scenario.k > MANY_STUDIES else IMPUTATIONS
+    settings |= {"missing": {"imputations": imputations}, "stages": {"skip": list(skip)}}
     started = time.process_time()
     with TemporaryDirectory() as name:
         try:

@@ -88,7 +88,7 @@ def study_table(fits: StudyFits, pooled: PooledCoefficients) -> list[Table | Exp
         f"{baseline_scale(fits.time_to_event)} for the average participant. {HETEROGENEITY_NOTE}",
         firth.any() and "§ Firth’s estimate, because of complete or near separation.",
         not effects.are_terms
-        and "A curve is read between its quartiles, and an interaction at typical values. The terms’ own "
+        and "Curves and interactions are read at the stated values. The terms’ own "
         "coefficients are in this table’s CSV file.",
         printed_note(fits.table, roster, "study_coefficients"),
     )
@@ -280,25 +280,34 @@ def _variation(tests: pd.DataFrame) -> str:
 
 
 def _directions(fits: StudyFits, pooled: PooledCoefficients, tests: pd.DataFrame) -> str:
-    """A predictor is sure if some comparison of it at typical values keeps its sign in a new study."""
-    bounded, sure = set(), set()
-    for effect, summary in zip(fits.effects.rows[1:], pooled.pooled[1:], strict=True):
-        if effect.typical and is_bounded(summary):
-            bounded.add(effect.predictor)
-            if not summary.pi_lower < 0 < summary.pi_upper:
-                sure.add(effect.predictor)
-    if not bounded:
+    """A predictor is sure, among some patients, if any comparison of it keeps its sign in a new study."""
+    rows = [
+        (effect.predictor, effect.typical, effect.where, not summary.pi_lower < 0 < summary.pi_upper)
+        for effect, summary in zip(fits.effects.rows[1:], pooled.pooled[1:], strict=True)
+        if is_bounded(summary)
+    ]
+    if not rows:
         return ""
-    unsure = [f"“{row.label}”" for row in tests.itertuples() if row.predictor in bounded - sure]
-    if unsure:
-        noun = "effect" if len(unsure) == 1 else "effects"
-        return f"In a new study, the {noun} of {numbers.listed(unsure, 4)} could be zero or reversed."
-    which = (
-        "Each predictor"
-        if len(bounded) == len(tests)
-        else f"Each predictor that {FEWEST_TO_BOUND} or more studies inform"
-    )
-    return f"{which} has an effect that should keep its direction in a new study."
+    table = pd.DataFrame(rows, columns=["predictor", "typical", "where", "sure"])
+    among = table.groupby(["predictor", "typical", "where"], as_index=False)["sure"].any()
+    unsure = set(among.loc[among["typical"] & ~among["sure"], "predictor"])
+    in_part = set(among.loc[~among["sure"], "predictor"]) - unsure
+
+    def doubt(names: set[str]) -> str:
+        labels = [f"“{row.label}”" for row in tests.itertuples() if row.predictor in names]
+        return f"the effect{'s' * (len(labels) > 1)} of {numbers.listed(labels, 4)} could be zero or reversed"
+
+    if unsure or in_part:
+        return sentences(
+            bool(unsure) and f"In a new study, {doubt(unsure)}.",
+            bool(in_part)
+            and f"For some patients in a new study, though not for typical ones, {doubt(in_part)}.",
+        )
+    which = "Each predictor"
+    if table["predictor"].nunique() < len(tests):
+        which += f" that {FEWEST_TO_BOUND} or more studies inform"
+    partly = "" if table["sure"].all() else ", over at least part of its range"
+    return f"{which} has an effect that should keep its direction in a new study{partly}."
 
 
 def _contrasts(fit: GlobalFit, effects: Effects) -> pd.DataFrame:

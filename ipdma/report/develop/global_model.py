@@ -18,6 +18,7 @@ from ipdma.report.develop.wording import (
 from ipdma.report.tables import sentences
 from ipdma.stats.closed_test import ALPHA, SEQUENCE
 from ipdma.stats.cox_likelihood import EVENTS_PER_COEFFICIENT
+from ipdma.stats.meta import median_odds_ratio
 from ipdma.stats.variants import GlobalFit
 
 UNTESTED = {
@@ -111,6 +112,7 @@ def table(comparison: VariantComparison) -> Table:
     }
     if comparison.simulations:
         columns["p (χ²)"] = column("p_value_chi_squared", numbers.p_value)
+    deviance = {variant: fit.deviance for variant, fit in comparison.fits.items()}
     shown = pd.DataFrame({heading: values for heading, values in columns.items() if any(values)})
     note = sentences(
         "L, likelihood; AIC and BIC, Akaike’s and the Bayesian information criterion (lower is better); τ, "
@@ -118,6 +120,12 @@ def table(comparison: VariantComparison) -> Table:
         f"standard deviation; {median_ratio}, median {ratio} between two random studies.",
         not comparison.untested and "Each p-value tests the fully stratified model against that row.",
         "rank_2" in comparison.fits and not comparison.untested and "Rank 2 is no part of the closed test.",
+        deviance.get("rank_1", math.nan) > deviance.get("common_effect", math.nan)
+        and "The rank-1 model can fit worse than the common-effect model, since its index is fixed "
+        "beforehand.",
+        comparison.structure.within_studies
+        and "The variants are compared before effects are taken from within studies, which makes the τ of "
+        f"the intercept {numbers.number(comparison.used.tau_intercept)} in the one used.",
         comparison.n_imputations > 1 and "Likelihoods and variances are means over the imputations.",
         len(comparison.fits) < len(rows) and f"{numbers.NOT_AVAILABLE} The model did not converge.",
     )
@@ -162,10 +170,11 @@ def within_studies(comparison: VariantComparison) -> Text | None:
     """Says so where differences between studies moved an effect by more than its standard error."""
     if comparison.confounded.empty:
         return None
-    changes = [
-        f"for “{row.label}” is {_ratio(row.within)} within studies and {_ratio(row.across)} otherwise"
-        for row in comparison.confounded.head(3).itertuples()
-    ]
+    changes = []
+    for row in comparison.confounded.head(3).itertuples():
+        digits = numbers.digits_for([max(abs(row.within), abs(row.across)) / 10])
+        within, across = (numbers.number(math.exp(min(own, 50)), digits) for own in (row.within, row.across))
+        changes.append(f"for “{row.label}” is {within} within studies and {across} otherwise")
     return Text(
         sentences(
             "The studies’ case mix goes with their baseline risk, which distorts effects that are partly "
@@ -177,10 +186,6 @@ def within_studies(comparison: VariantComparison) -> Text | None:
         ),
         covers=["heterogeneity_results"],
     )
-
-
-def _ratio(coefficient: float) -> str:
-    return numbers.number(math.exp(min(coefficient, 50)), numbers.digits_for([abs(coefficient) / 10]))
 
 
 def answer(comparison: VariantComparison) -> list[Answer | Headline]:
@@ -205,11 +210,16 @@ def answer(comparison: VariantComparison) -> list[Answer | Headline]:
     by_aic, by_bic = (VARIANT_MODELS[rows[criterion].idxmin()] for criterion in ("aic", "bic"))
     varying = "common_effect" if chosen == "single_fit" else chosen
     median_ratio = rows["median_odds_ratio"].get(varying, math.nan)
+    if structure.within_studies:
+        median_ratio = median_odds_ratio(comparison.used.tau_intercept)
+    verdict = f"AIC favours the {by_aic} and BIC the {by_bic}"
+    if by_aic == by_bic:
+        verdict = f"AIC and BIC both favour the {by_aic}"
+    if not rows["aic"].max() - rows["aic"].min() > 0.05:
+        verdict = "AIC and BIC do not tell the variants apart"
     detail = sentences(
         tests and f"The fully stratified model was tested against {numbers.listed(tests)}.",
-        f"AIC and BIC both favour the {by_aic}"
-        if by_aic == by_bic
-        else f"AIC favours the {by_aic} and BIC the {by_bic}",
+        verdict,
         f"({ref('tbl', 'model_comparison')}).",
         math.isfinite(median_ratio)
         and f"Under the {VARIANT_MODELS[varying]}, moving the average patient from the lower-risk to the "

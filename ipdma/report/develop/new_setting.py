@@ -25,7 +25,14 @@ from ipdma.report.blocks import (
 )
 from ipdma.report.develop.risk_profiles import value_text
 from ipdma.report.develop.wording import CONTRASTS_NOTE, VARYING_MODEL, baseline_scale, model_name, ratio_name
-from ipdma.report.equation import coding_table, derivation_lines, equation_name, equation_text, horizon_phrase
+from ipdma.report.equation import (
+    coding_table,
+    decimals_beside,
+    derivation_lines,
+    equation_name,
+    equation_text,
+    horizon_phrase,
+)
 from ipdma.report.performance import FEWEST_TO_BOUND
 from ipdma.report.studies import printed_note, studies_with_results
 from ipdma.report.tables import by_study, is_better_turned, sentences, turned, under_subheadings
@@ -132,7 +139,13 @@ def worked_patient(example: WorkedExample, saved: SavedModel) -> list[Block]:
                 f"{numbers.level_label(saved.confidence)} interval",
             ],
             ("", "Patient"): ["", *values, "", "", ""],
-            ("", "Less centre"): ["", *(numbers.number(x, 3) for x in example.centred[1:]), "", "", ""],
+            ("", "Less centre"): [
+                "",
+                *map(numbers.number, example.centred[1:], decimals_beside(saved)),
+                "",
+                "",
+                "",
+            ],
         }
     )
     results = zip(saved.equations, example.table.itertuples(), strict=True)
@@ -238,8 +251,9 @@ def answer(example: WorkedExample, saved: SavedModel) -> Answer:
         limits = interval if bounded[-1] else "too few studies for a useful interval"
         group = f" for {row.group}" if saved.group_by else ""
         risks.append(f"{numbers.percent(row.risk, 1)} ({limits}){group}")
+    where = f"that follows {ref('tbl', 'coding' if saved.terms else 'model_coefficients')}"
     text = (
-        f"Apply the equation from {ref('tbl', 'model_coefficients')}, and update its intercept once there "
+        f"Apply the equation {where}, and update its intercept once there "
         "are local outcomes. An invented, typical patient in a new setting has a "
         f"risk{horizon_phrase(saved, saved.horizon)} of {numbers.listed(risks, 4)}."
     )

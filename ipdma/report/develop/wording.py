@@ -26,8 +26,8 @@ VARIANT_MEANINGS = {
 }
 
 CONTRASTS_NOTE = (
-    "A curve is read between its quartiles, then between the median and the 5th and 95th centiles, and an "
-    "interaction at stated values. The terms’ own coefficients are in this table’s CSV file."
+    "A curve is read between its quartiles and from its median to the 5th and 95th centiles, where these "
+    "differ, and an interaction at stated values. The terms’ own coefficients are in this table’s CSV file."
 )
 VARYING_MODEL = (
     "In that model the baseline risk, the overall strength of the effects and each effect vary between "

@@ -216,7 +216,8 @@ def answer(review: Review) -> list[Block]:
         most = rows.groupby([rows["model"], papers.names]).size().max()
         detail = sentences(
             most > 1
-            and f"One paper gives {most:,} validations of one model, and such rows are pooled as dependent.",
+            and f"A paper gives up to {most:,} validations of one model, and such rows are pooled as "
+            "dependent.",
             detail,
         )
     return [*headlines, Answer(f"{held}. {fmt.listed(phrases)}.", detail, covers=["counts"])]

@@ -138,7 +138,9 @@ def answer(result: Updates) -> Answer:
         for method in METHODS
         if (names := [update.model.name for update in result.updates if update.method == method])
     ]
-    chooser = "The closed test chooses" if result.settings.method == "auto" else "The settings call for"
+    untested = result.settings.method == "auto" and _untested(result.table).any()
+    automatic = "The report takes" if untested else "The closed test chooses"
+    chooser = automatic if result.settings.method == "auto" else "The settings call for"
     text = f"{chooser} {'; '.join(choices)}."
     changed = [(update.before, update.refit.validated) for update in result.updates if update.refit]
     if changed:
@@ -149,7 +151,7 @@ def answer(result: Updates) -> Answer:
     detail = sentences(
         any(update.refit and _n_studies(update) > 1 for update in result.updates)
         and "An update can mend average calibration, but not its variation between settings.",
-        result.settings.method == "auto" and _untested(result.table).any() and UNTESTED,
+        untested and UNTESTED,
         result.settings.method == "auto"
         and bool(unchanged)
         and "With few events or few studies the test has little power, so “no change” does not show that a "
