@@ -161,8 +161,8 @@ def decimals_beside(saved: SavedModel) -> list[int]:
 
 
 def _decimals(multiplier: float) -> int:
-    """So many that rounding moves a product with this by under 0.0005."""
-    return 3 + math.ceil(math.log10(max(abs(multiplier), 1)))
+    """So many that rounding moves a product with this by under 0.002."""
+    return 3 + round(math.log10(max(abs(multiplier), 1)))
 
 
 def _figures(value: float, decimals: int = 0) -> str:

@@ -23,6 +23,8 @@ from tests.stages import run_on
 
 NEW_STUDIES = 256
 IMPUTATIONS, IMPUTATIONS_OF_MANY_STUDIES, MANY_STUDIES = 5, 3, 50
+# The stages that nothing scores take half the time, and run only to show that they finish.
+ALL_STAGES_EVERY = 5
 LINKS = {"c": logit, "slope": lambda x: x, "citl": lambda x: x, "oe": np.log}
 # A between-study SD below this share of the estimate's standard error counts as nothing varying.
 CONSTANT = 0.1
@@ -113,7 +115,7 @@ def score_validate(scenario, new, shown, folder, rng, published):
         yield from score_risks(scenario, new, shown, folder, "updated", rng)
 
 
-def run(number, skip=()):
+def run(number):
     """Every third scenario validates the true average model or a flawed one. The others develop one."""
     rng = np.random.default_rng(number)
     scenario, validating = Scenario(rng), number % 3 == 2
@@ -130,8 +132,12 @@ def run(number, skip=()):
             "markers": ["marker"],
         }
     settings["studies"] = {f"S{at}": {"sampling": "case_control"} for at in range(scenario.case_controls)}
+    skip = ["robustness", *(["good_performance"] if validating else ["case_mix", "predictions"])]
     imputations = IMPUTATIONS_OF_MANY_STUDIES if scenario.k > MANY_STUDIES else IMPUTATIONS
-    settings |= {"missing": {"imputations": imputations}, "stages": {"skip": list(skip)}}
+    settings |= {
+        "missing": {"imputations": imputations},
+        "stages": {"skip": skip if number % ALL_STAGES_EVERY else []},
+    }
     started = time.process_time()
     with TemporaryDirectory() as name:
         try:

@@ -99,8 +99,8 @@ def introduction() -> Text:
     return Text(
         "An item is reported if an analysis that addresses it ran or the authors wrote its text, partly "
         "open if some of it is still to be written, and otherwise open. This locates material; it does not "
-        "judge whether a guideline is met. The topics are short, model-labelled paraphrases: for the "
-        f"official wording, see {mark('url', 'https://www.tripod-statement.org')}."
+        "judge whether a guideline is met. The topics are short paraphrases, written by a language model: "
+        f"for the official wording, see {mark('url', 'https://www.tripod-statement.org')}."
     )
 
 
