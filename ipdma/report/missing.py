@@ -41,6 +41,8 @@ def summary_table(gaps: Gaps) -> Table | None:
     note = sentences(
         len(complete) and f"Complete in every study: {listed(complete, 12)}.",
         _denominators(gaps),
+        bool(gaps.barely_measured())
+        and "A study that recorded too few values is counted here as having gaps.",
         borrowing
         and "A study borrows from the others when it has too few values or events for a model of its own.",
         _hidden_note(gaps, rows),
