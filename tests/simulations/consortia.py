@@ -6,13 +6,13 @@ python -m tests.simulations.consortia FOLDER FIRST LAST   runs those scenarios t
 import sys
 import time
 import traceback
+from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from joblib import Parallel, delayed
 from scipy.special import expit, logit, ndtri, stdtrit
 from scipy.stats.qmc import Sobol
 
@@ -162,6 +162,8 @@ def coverage(results, column):
     """Per cent, by kind and group. Each scenario counts once."""
     rows = results.dropna(subset=column)
     rows = rows.groupby(["scenario", "kind"], as_index=False)[[column, "k", "p", "events"]].mean()
+    together = rows.drop(columns="kind").groupby("scenario", as_index=False).mean().assign(kind="all kinds")
+    rows = pd.concat([together, rows], ignore_index=True)
     groups = {
         "All": pd.Series("", rows.index),
         "Studies": pd.cut(rows["k"], [2, 4, 9, 29, 200], labels=["3–4", "5–9", "10–29", "30–200"]),
@@ -194,7 +196,7 @@ def save(number, folder):
 if __name__ == "__main__":
     folder, numbers = Path(sys.argv[1]), range(int(sys.argv[2]), int(sys.argv[3]) + 1)
     folder.mkdir(exist_ok=True)
-    Parallel(-1)(
-        delayed(save)(number, folder) for number in numbers if not (folder / f"{number}.csv").exists()
-    )
+    lacking = [number for number in numbers if not (folder / f"{number}.csv").exists()]
+    with ProcessPoolExecutor() as workers:
+        list(workers.map(partial(save, folder=folder), lacking))
     summarise(pd.concat([pd.read_csv(folder / f"{number}.csv") for number in numbers], ignore_index=True))
