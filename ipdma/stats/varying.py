@@ -182,7 +182,9 @@ def _combine(imputed: Sequence[Expansion], unmeasured: np.ndarray) -> tuple[Norm
     if unmeasured.any():
         absent = kept @ root / scale * unmeasured[:, None]
         kept = kept - absent @ np.linalg.pinv(absent, rcond=1e-7) @ kept
-    return NormalLikelihood(kept @ root, apply(kept, target)), apply(kept, deviations)
+    # A term that is constant in a study takes the intercept with it, of which rounding must leave no trace.
+    left = np.linalg.norm(kept @ root, axis=1, keepdims=True) > 1e-9 * scale
+    return NormalLikelihood(kept @ root * left, apply(kept, target)), apply(kept, deviations)
 
 
 def _shared_error(model: Heterogeneity, within: WithStudyMeans, pulls: np.ndarray) -> np.ndarray:

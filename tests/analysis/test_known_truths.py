@@ -1,5 +1,7 @@
 """Designs that ordinary consortia have and tidy examples lack. The truth is known by simulation."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,7 @@ from statsmodels.discrete.conditional_models import ConditionalLogit
 import ipdma
 from ipdma.analysis.validation.extension import _with_and_without
 from ipdma.analysis.validation.updating import choose_method, closed_test, recipes_for
+from ipdma.analysis.varying import fit_varying
 from ipdma.data.coding import terms_of
 from ipdma.params.validate import Updating
 from ipdma.stats.variants import Structure
@@ -189,6 +192,16 @@ def test_small_studies_give_one_account(tmp_path):
     assert ((pooled["lower"][1:] < [2, -1.5, 1]) & (pooled["upper"][1:] > [2, -1.5, 1])).all()
     assert ((pooled["estimate"] - final["estimate"]).abs() < pooled["se"] / 2).all()
     assert " ".join(answer.text for answer in shown.answers).count("risk of") == 1
+
+
+def test_tiny_hospitals_that_never_measured_a_rare_predictor_are_fitted(public_data):
+    params = Path(__file__).parents[2] / "params" / "ist_hospitals.yml"
+    cohort = ipdma.read_cohort(public_data / "ist.csv", params=params)
+    model = fit_varying(cohort, cohort.coding).heterogeneity
+    weights = model.information[:, 0, 0]
+    assert weights[weights > 0].min() > 1e-12
+    single = cohort.sample(0).outcome.fit(cohort.sample(0).x)
+    assert_allclose(model.mean[1:], single.estimate[1:], rtol=0.2, atol=0.05)
 
 
 def test_the_burn_centres_give_one_account(public_data):
