@@ -1,7 +1,7 @@
 """How variables become a model's terms. `model.json` stores these records as they are."""
 
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,8 @@ from ipdma.params.section import Section
 from ipdma.stats.splines import spline_term
 
 INTERCEPT = "intercept"
+# A few short columns are far quicker to make and read than a DataFrame.
+Columns: TypeAlias = pd.DataFrame | dict[str, pd.Series]
 
 
 class Linear(Section):
@@ -39,7 +41,7 @@ class Power(Section):
     def values(self, column: pd.Series) -> np.ndarray:
         z = (column.to_numpy(float) + self.shift) / self.per
         with np.errstate(all="ignore"):
-            return z**self.power * np.log(z) ** self.log_power
+            return z**self.power * (np.log(z) ** self.log_power if self.log_power else 1)
 
 
 class Spline(Section):
@@ -92,11 +94,11 @@ def _columns(factor: Factor) -> tuple[str, ...]:
     return parse(factor.text).names if isinstance(factor, Formula) else (factor.column,)
 
 
-def _values(factor: Factor, frame: pd.DataFrame) -> np.ndarray:
+def _values(factor: Factor, frame: Columns) -> np.ndarray:
     if isinstance(factor, Formula):
         from ipdma.data.expression import Expression
 
-        return Expression(factor.text).evaluate(frame)
+        return Expression(factor.text).evaluate(pd.DataFrame(frame))
     if isinstance(factor, Threshold):
         pairs = zip(factor.points, factor.parts, strict=True)
         total = sum(points * _values(part, frame) for points, part in pairs)
@@ -117,7 +119,7 @@ class Term(Section):
     def columns(self) -> tuple[str, ...]:
         return tuple(column for factor in self.factors for column in _columns(factor))
 
-    def uncentred(self, frame: pd.DataFrame) -> np.ndarray:
+    def uncentred(self, frame: Columns) -> np.ndarray:
         product, *others = (_values(factor, frame) for factor in self.factors)
         for other in others:
             product = product * other

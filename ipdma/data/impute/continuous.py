@@ -214,6 +214,8 @@ def _match(
 
 
 def _nearest(ordered: np.ndarray, values: np.ndarray) -> np.ndarray:
-    above = np.searchsorted(ordered, values).clip(0, len(ordered) - 1)
+    # Searching for values in their own order is several times as fast.
+    order, above = np.argsort(values, axis=None), np.empty(values.shape, np.intp)
+    above.flat[order] = np.searchsorted(ordered[:-1], values.take(order))
     below = (above - 1).clip(0)
     return np.where(values - ordered[below] < ordered[above] - values, below, above)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ipdma.data.coding import Term, terms_of
+from ipdma.data.coding import Columns, Term, terms_of
 from ipdma.data.impute.batches import in_parts
 from ipdma.data.impute.derived import Derived, drawn_inputs
 from ipdma.data.variable import Variable
@@ -69,7 +69,7 @@ class FurtherTerm:
     """Its regression on those."""
     scale: float
 
-    def values(self, frame: pd.DataFrame, x: np.ndarray) -> np.ndarray:
+    def values(self, frame: Columns, x: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
             return (self.term.uncentred(frame) - x[:, self.simpler] @ self.explained) / self.scale
 
@@ -176,12 +176,12 @@ class Completed:
         column = self._frame({other: self.states[other][rows] for other in inputs})[name]
         return (column.cat.codes if column.dtype == "category" else column).to_numpy()
 
-    def _frame(self, states: Mapping[str, np.ndarray]) -> pd.DataFrame:
-        values = {name: self.design.columns[name].decoded(own) for name, own in states.items()}
-        frame = pd.DataFrame(values, copy=False)
+    def _frame(self, states: Mapping[str, np.ndarray]) -> dict[str, pd.Series]:
+        columns = self.design.columns
+        frame = {name: pd.Series(columns[name].decoded(own), copy=False) for name, own in states.items()}
         for name, derived in self.design.derived.items():
             if all(other in frame for other in derived.expression.names):
-                frame[name] = derived.values(frame)
+                frame[name] = pd.Series(derived.values(pd.DataFrame(frame)))
         return frame
 
     def _update_further(self, name: str, rows: np.ndarray) -> None:
