@@ -11,8 +11,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ipdma.stats.likelihood import Expansion, LogisticLikelihood, apply
+from ipdma.stats.mixed import find_modes
 
-MAX_STEPS = 60
+FLAT_VARIANCE = 1e12
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,10 +61,7 @@ class WithCaseControls:
 
     def _at_maximum(self, at: np.ndarray) -> np.ndarray:
         extended, own = np.column_stack([np.zeros(len(at)), at]), self.case_control
-        for _ in range(MAX_STEPS if own.any() else 0):
-            local = self._sampled.expand(extended[own])
-            step = local.score[:, 0] / local.information[:, 0, 0].clip(1e-300)
-            extended[own, 0] += step.clip(-1, 1)
-            if np.abs(step).max() < 1e-6:
-                break
+        if own.any():
+            only_intercept = np.diag(np.eye(extended.shape[1])[0] * FLAT_VARIANCE)
+            extended[own] = find_modes(self._sampled, extended[own], only_intercept, extended[own]).end
         return extended

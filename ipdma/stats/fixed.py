@@ -8,10 +8,10 @@ import numpy as np
 from ipdma.errors import FitError
 from ipdma.stats.fit import find_aliases
 from ipdma.stats.likelihood import Expansion, Likelihood
+from ipdma.stats.newton import Limits, minimise
 
-MAX_STEPS = 30
-# The root mean square change of the linear predictor below which one more step leaves under 1e-7.
-SMALL_STEP = 3e-4
+# A step's size is the root mean square change of the linear predictor. The last one leaves under 1e-7.
+LIMITS = Limits(tolerance=3e-4, max_steps=30, trusted=0.5)
 
 
 class UnestimableTerm(FitError):
@@ -81,26 +81,18 @@ def _iterate(
     def objective(local: Expansion) -> float:
         return float(np.sum(local.deviance - 2 * half_event * local.at[:, 0]))
 
-    local = likelihood.expand(start)
+    def propose(local: Expansion) -> tuple[np.ndarray, float]:
+        step = newton_step(local, local is first)
+        return step, (np.abs(step) * scale * has_data).max()
+
+    first = likelihood.expand(start)
     # Measured at the start, since a runaway term's own weights vanish as it goes.
-    information = local.information
-    scale = np.sqrt(np.einsum("kpp->p", information) / information[:, 0, 0].sum())
-    has_data = information[:, :1, 0] > 0
-    for number in range(MAX_STEPS):
-        try:
-            step = newton_step(local, number == 0)
-        except np.linalg.LinAlgError:
-            break
-        size = (np.abs(step) * scale * has_data).max()
-        if size < SMALL_STEP:
-            deviance = float(local.deviance.sum() - np.sum(step * local.score))
-            return FixedFit(local.at + step, deviance, local.information)
-        trial = likelihood.expand(local.at + step)
-        while not objective(trial) <= objective(local) + 1e-6 and size > 0.5:
-            step, size = step / 2, size / 2
-            trial = likelihood.expand(local.at + step)
-        local = trial
-    travelled = (np.abs(local.at - start).max(axis=0) * scale)[1:]
+    scale = np.sqrt(np.einsum("kpp->p", first.information) / first.information[:, 0, 0].sum())
+    has_data = first.information[:, :1, 0] > 0
+    at, last, step = minimise(likelihood.expand, propose, start, LIMITS, first, objective)
+    if step is not None:
+        return FixedFit(at + step, float(last.deviance.sum() - np.sum(step * last.score)), last.information)
+    travelled = (np.abs(at - start).max(axis=0) * scale)[1:]
     if not travelled.size or not np.any(likelihood.one_sided == 0):
         raise FitError("The studies that a model was fitted to hold no events, or only events.")
     raise UnestimableTerm(1 + int(travelled.argmax()))

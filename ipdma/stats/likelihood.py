@@ -71,6 +71,22 @@ def square_root(information: np.ndarray) -> np.ndarray:
     return (axes * np.sqrt(np.where(sizes > 1e-13, sizes, 0))[:, None]) @ axes.transpose(0, 2, 1) * scale
 
 
+def logistic_loss(log_odds: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """−ln P(no event), and its first two derivatives: the risk, and risk × (1 − risk).
+
+    Given the log odds of the outcome that each row did not have, it is minus that row's log-likelihood.
+    """
+    odds = np.exp(np.minimum(log_odds, 300))
+    total = odds + 1
+    risk = odds / total
+    return np.maximum(np.log(total), log_odds), risk, risk / total
+
+
+def logistic_skew(risk: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """The loss's third derivative, from the first two. `weight` may be any multiple of the second."""
+    return weight * (1 - 2 * risk)
+
+
 @dataclass(frozen=True, eq=False)
 class LogisticLikelihood:
     """Rows are packed into equal blocks of one study each, so that any number of studies is one product.
@@ -133,16 +149,14 @@ class LogisticLikelihood:
         for start in range(0, count, ROWS_IN_CACHE // width):
             part = slice(start, start + ROWS_IN_CACHE // width)
             rows = self.blocks[part]
-            odds = np.exp(np.minimum(self._linear(coefficients, part), 300))
-            total = odds + 1
-            miss = odds / total
-            weighted = rows * (miss / total)[:, None, :]
-            deviance[part] = 2 * np.log(total).sum(axis=1)
+            loss, miss, weight = logistic_loss(self._linear(coefficients, part))
+            weighted = rows * weight[:, None, :]
+            deviance[part] = 2 * loss.sum(axis=1)
             score[part] = -apply(rows, miss)
             information[part] = weighted @ rows.transpose(0, 2, 1)
             if spreads is not None:
                 leverage = np.einsum("bpr,bpr->br", spreads[part] @ rows, weighted)
-                tilt[part] = apply(rows, leverage * (1 - 2 * miss))
+                tilt[part] = apply(rows, logistic_skew(miss, leverage))
         deviance = self._sum(deviance) - self._padding_deviance
         return Expansion(at, deviance, self._sum(score), self._sum(information), self._sum(tilt))
 

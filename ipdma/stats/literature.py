@@ -13,12 +13,11 @@ from scipy.special import expit
 
 from ipdma.stats.binary import Binary
 from ipdma.stats.fit import Fit
-from ipdma.stats.likelihood import NormalLikelihood
+from ipdma.stats.likelihood import NormalLikelihood, logistic_loss
 from ipdma.stats.logistic import fit_logistic
 from ipdma.stats.meta import Pooled, pool
-from ipdma.stats.mixed import MixedFit, fit_mixed, needs_diagonal
+from ipdma.stats.mixed import MixedFit, fit_mixed, needs_diagonal, posterior_modes
 from ipdma.stats.papers import count_papers, paper_means
-from ipdma.stats.updating import posterior_modes
 
 FLAT_VARIANCE = 1e6
 
@@ -101,11 +100,9 @@ def with_local_intercept(x: np.ndarray, y: np.ndarray, slopes: Coefficients) -> 
     """Add the intercept at which these slopes predict the participants' own number of events."""
     offset = x[:, 1:] @ slopes.estimate
     fit = fit_logistic(x[:, :1], y, offset)
-    risk = expit(fit.coefficients[0] + offset)
+    _, _, weight = logistic_loss(fit.coefficients[0] + offset)
     # The intercept moves against each slope by that term's weighted mean.
-    carry = np.vstack(
-        [-np.average(x[:, 1:], axis=0, weights=risk * (1 - risk)), np.eye(len(slopes.estimate))]
-    )
+    carry = np.vstack([-np.average(x[:, 1:], axis=0, weights=weight), np.eye(len(slopes.estimate))])
     covariance = carry @ slopes.covariance @ carry.T
     covariance[0, 0] += fit.covariance[0, 0]
     return Coefficients(np.append(fit.coefficients, slopes.estimate), covariance)

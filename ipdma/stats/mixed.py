@@ -20,6 +20,7 @@ from scipy.optimize import minimize, nnls
 from ipdma.errors import FitError
 from ipdma.stats.fixed import fit_single
 from ipdma.stats.likelihood import Expansion, Likelihood, apply, square_root
+from ipdma.stats.newton import Limits, Search, minimise
 
 MAX_ROUNDS = 200
 # The squared movement of all modes in a round, in standard errors.
@@ -60,10 +61,10 @@ def fit_mixed(
 ) -> MixedFit:
     """The first `n_random` coefficients vary between studies, with an unstructured or diagonal T."""
 
-    def minimise(local: Expansion, last: MixedFit | None) -> MixedFit:
+    def solve(local: Expansion, last: MixedFit | None) -> MixedFit:
         return _minimise_surrogate(local, n_random, diagonal, reml, last)
 
-    return _fit_in_rounds(likelihood, minimise, start)
+    return _fit_in_rounds(likelihood, solve, start)
 
 
 def fit_components(likelihood: Likelihood, components: np.ndarray, start: MixedFit | None = None) -> MixedFit:
@@ -73,10 +74,10 @@ def fit_components(likelihood: Likelihood, components: np.ndarray, start: MixedF
     terms and an event or two in each study, the full approximation rises without end as T grows.
     """
 
-    def minimise(local: Expansion, last: MixedFit | None) -> MixedFit:
+    def solve(local: Expansion, last: MixedFit | None) -> MixedFit:
         return _minimise_over_weights(replace(local, tilt=0 * local.tilt), components, last)
 
-    return _fit_in_rounds(likelihood, minimise, start)
+    return _fit_in_rounds(likelihood, solve, start)
 
 
 def weights_of(components: np.ndarray, between: np.ndarray) -> np.ndarray:
@@ -87,7 +88,7 @@ def weights_of(components: np.ndarray, between: np.ndarray) -> np.ndarray:
 
 
 def _fit_in_rounds(
-    likelihood: Likelihood, minimise: Callable[[Expansion, MixedFit | None], MixedFit], start: MixedFit | None
+    likelihood: Likelihood, solve: Callable[[Expansion, MixedFit | None], MixedFit], start: MixedFit | None
 ) -> MixedFit:
     fit = start
     at, spread = (fit_single(likelihood).by_study, None) if start is None else (start.by_study, start.spread)
@@ -95,18 +96,15 @@ def _fit_in_rounds(
     for number in range(MAX_ROUNDS):
         local = likelihood.expand(at, spread)
         try:
-            fit = minimise(local, fit)
+            fit = solve(local, fit)
         except np.linalg.LinAlgError:
             break
         step = fit.by_study - at
-        squared_steps = (step * apply(local.information, step)).sum(axis=1)
-        movement = squared_steps.sum()
+        movement, linear_change = _sizes(step, local)
         if movement < SETTLED and number > 0:
             return fit
         # With a handful of events the expansion can overshoot, so shorten steps that stop shrinking.
         stride = max(stride / 2, 1 / 16) if movement > last_movement else min(stride * 1.2, 1)
-        weight = local.information[:, 0, 0]
-        linear_change = np.sqrt(squared_steps.clip(0) / np.where(weight > 0, weight, np.inf))
         if number > 0 and not linear_change.max() < RUNAWAY:
             break
         at = at + stride * step / np.maximum(linear_change / 2, 1)[:, None]
@@ -118,21 +116,45 @@ def _fit_in_rounds(
     )
 
 
+def _sizes(step: np.ndarray, local: Expansion) -> tuple[float, np.ndarray]:
+    """The step's squared length in standard errors, and how far it moves each study's linear predictor."""
+    squared, weight = (step * apply(local.information, step)).sum(axis=1), local.information[:, 0, 0]
+    return squared.sum(), np.sqrt(squared.clip(0) / np.where(weight > 0, weight, np.inf))
+
+
+def posterior_modes(
+    likelihood: Likelihood, mean: np.ndarray, prior: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each study's most probable coefficients under the prior N(`mean`, `prior`), and their covariance."""
+    search = find_modes(likelihood, mean, prior, np.tile(mean, (likelihood.shape[0], 1)), tolerance=1e-12)
+    if search.step is None:
+        raise FitError("A local model did not converge.")
+    return search.end, np.linalg.solve(np.eye(len(mean)) + prior @ search.local.information, prior[None])
+
+
 def deviance_at(likelihood: Likelihood, mean: np.ndarray, between: np.ndarray, start: np.ndarray) -> float:
     """The Laplace deviance at a given μ and T. `start` is where the search for the modes begins."""
-    at = start
-    for _ in range(MAX_ROUNDS):
-        local = likelihood.expand(at)
-        inflation = np.eye(len(mean)) + local.information @ between
-        pull = local.score + apply(local.information, at - mean)
-        score_at_mode = np.linalg.solve(inflation, pull[..., None])[..., 0]
-        departure = score_at_mode @ between
-        step = mean + departure - at
-        if np.vdot(step, apply(local.information, step)) < SETTLED / 100:
-            break
-        at = at + step
+    search = find_modes(likelihood, mean, between, start)
+    local, step = search.local, search.end - search.at
     own = local.deviance.sum() - 2 * np.vdot(local.score, step)
-    return float(own + np.vdot(score_at_mode, departure) + np.linalg.slogdet(inflation)[1].sum())
+    # At a mode the score is T⁻¹(θ − μ).
+    penalty = np.vdot(local.score - apply(local.information, step), search.end - mean)
+    return float(own + penalty + np.linalg.slogdet(np.eye(len(mean)) + local.information @ between)[1].sum())
+
+
+def find_modes(
+    likelihood: Likelihood, mean: np.ndarray, prior: np.ndarray, start: np.ndarray, tolerance: float = 1e-7
+) -> Search[Expansion]:
+    """The prior is never inverted, so it may fix some combinations of the coefficients exactly."""
+
+    def propose(local: Expansion) -> tuple[np.ndarray, float]:
+        pull = local.score + apply(local.information, local.at - mean)
+        score_at_mode = np.linalg.solve(np.eye(len(prior)) + local.information @ prior, pull[..., None])
+        step = mean + score_at_mode[..., 0] @ prior - local.at
+        movement, linear_change = _sizes(step, local)
+        return step / np.maximum(linear_change, 1)[:, None], movement
+
+    return minimise(likelihood.expand, propose, start, Limits(tolerance, MAX_ROUNDS, trusted=np.inf))
 
 
 class _Point(NamedTuple):

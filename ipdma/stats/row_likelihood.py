@@ -7,6 +7,7 @@ from typing import ClassVar, Protocol, Self
 import numpy as np
 
 from ipdma.stats.endings import Endings
+from ipdma.stats.likelihood import logistic_loss, logistic_skew
 from ipdma.stats.risk_sets import RiskSets
 from ipdma.stats.slices import study_slices
 
@@ -59,9 +60,8 @@ class Bernoulli:
         return self
 
     def derivatives(self, lp: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        risk = _expit(lp)
-        weight = risk * (1 - risk)
-        return (self.event[rows] == 1) - risk, weight, weight * (1 - 2 * risk)
+        _, risk, weight = logistic_loss(lp)
+        return (self.event[rows] == 1) - risk, weight, logistic_skew(risk, weight)
 
     def relative(self, lp: np.ndarray, rows: np.ndarray) -> np.ndarray:
         event = self.event[rows]

@@ -11,11 +11,9 @@ from scipy.special import stdtr
 
 from ipdma.errors import FitError
 from ipdma.stats.heterogeneity import Heterogeneity
-from ipdma.stats.likelihood import Likelihood, StudyLikelihood, apply
+from ipdma.stats.likelihood import StudyLikelihood
 from ipdma.stats.sample import Sample
 from ipdma.stats.variants import GlobalFit, Structure, combine_global_fits, fit_estimable, fit_variant
-
-MAX_STEPS = 100
 
 
 @dataclass(frozen=True)
@@ -89,27 +87,6 @@ def fit_non_negative(likelihood: StudyLikelihood, structure: Structure) -> Globa
         free = np.setdiff1d(np.arange(1, len(kept)), fit.dropped)
         whitening = np.linalg.inv(np.linalg.cholesky(fit.covariance[np.ix_(free, free)]))
         kept[free] = nnls(whitening, whitening @ fit.coefficients[free])[0] > 0
-
-
-def posterior_modes(
-    likelihood: Likelihood, mean: np.ndarray, prior: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each study's most probable coefficients under the prior N(`mean`, `prior`), and their covariance.
-
-    The prior is never inverted, so it may fix some combinations of the coefficients exactly.
-    """
-    k, p = likelihood.shape
-    at = np.tile(mean, (k, 1))
-    for _ in range(MAX_STEPS):
-        local = likelihood.expand(at)
-        covariance = np.linalg.solve(np.eye(p) + prior @ local.information, np.broadcast_to(prior, (k, p, p)))
-        step = mean + apply(covariance, local.score + apply(local.information, at - mean)) - at
-        squared = (step * apply(local.information, step)).sum(axis=1).clip(0)
-        # Far from the mode, move the linear predictor by at most 1 at a time.
-        at = at + step / np.sqrt(np.maximum(squared / local.information[:, 0, 0].clip(1e-300), 1))[:, None]
-        if squared.max() < 1e-12:
-            return at, covariance
-    raise FitError("A local model did not converge.")
 
 
 def deal_folds(event: np.ndarray, study: np.ndarray, folds: int, rng: np.random.Generator) -> np.ndarray:

@@ -14,8 +14,8 @@ from ipdma.data.equation import Equation
 from ipdma.data.model_file import SavedModel, model_of
 from ipdma.data.published import Model
 from ipdma.parallel import map_tasks
+from ipdma.stats.mixed import posterior_modes
 from ipdma.stats.rubin import combine_vectors
-from ipdma.stats.updating import posterior_modes
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ import numpy as np
 from ipdma.errors import FitError
 from ipdma.stats.building.objective import Objective, Point
 from ipdma.stats.fit import ALIAS_TOLERANCE, find_aliases
+from ipdma.stats.newton import Limits, minimise
 
-MAX_STEPS = 100
 # In units of deviance.
 SMALL_GAIN = 1e-6
+LIMITS = Limits(tolerance=SMALL_GAIN, max_steps=100)
 
 
 @dataclass(frozen=True)
@@ -73,24 +74,25 @@ def maximise(
         if trial.deviance <= point.deviance + SMALL_GAIN:
             beta, point = start, trial
     inverse, aliased = invert(objective.information(point, x) if information is None else information, point)
-    last_gain = np.inf
-    for _ in range(MAX_STEPS):
+    last_gain, p = np.inf, len(x)
+
+    def propose(point: Point) -> tuple[np.ndarray, float]:
+        nonlocal inverse, aliased, last_gain
         score = x @ point.residual
         if score @ inverse @ score + point.slack > last_gain / 20:
             inverse, aliased = invert(objective.information(point, x), point)
         step = inverse @ score
         last_gain = score @ step + point.slack
-        change = step @ x
-        if last_gain < SMALL_GAIN:
-            # Only a likelihood without a maximum gains nothing from a long step.
-            runaway = np.abs(change).max() > 0.2
-            return Maximum(x, beta, point, aliased, int(np.abs(step).argmax()) if runaway else None)
-        eta = objective.moved(point, change)
-        trial = objective.at(eta)
-        while not trial.deviance <= point.deviance + SMALL_GAIN / 10 and np.abs(eta - point.eta).max() > 1e-9:
-            step, eta = step / 2, (eta + point.eta) / 2
-            trial = objective.at(eta)
-        beta, point = beta + step, trial
-    if not len(x):
+        return np.concatenate([step, objective.moved(point, step @ x) - point.eta]), last_gain
+
+    # The baselines are known only through the linear predictor, so it is searched along with the effects.
+    both = np.concatenate([beta, point.eta])
+    both, point, step = minimise(lambda at: objective.at(at[p:]), propose, both, LIMITS, point)
+    beta = both[:p].copy()
+    if step is not None:
+        # Only a likelihood without a maximum gains nothing from a long step.
+        runaway = np.abs(step[:p] @ x).max() > 0.2
+        return Maximum(x, beta, point, aliased, int(np.abs(step[:p]).argmax()) if runaway else None)
+    if not p:
         raise FitError("The studies' baseline risks could not be estimated.")
     return Maximum(x, beta, point, aliased, int(np.abs(beta).argmax()))

@@ -12,6 +12,7 @@ import numpy as np
 
 from ipdma.stats.binary import share_below
 from ipdma.stats.concordance import concordance
+from ipdma.stats.likelihood import logistic_loss
 from ipdma.stats.outcome import Outcome
 from ipdma.stats.risk_sets import RiskSets
 from ipdma.stats.slices import study_slices
@@ -127,28 +128,25 @@ class StudyIntercepts(Objective):
         return 1 - 2 * self.event
 
     @cached_property
+    def _signed_weights(self) -> np.ndarray:
+        return -self._sign * self._used
+
+    @cached_property
     def null(self) -> Point:
         events, others = (np.where(counts > 0, counts, 1) for counts in self._counts)
         return self.at(self._by_row(np.log(events / others)))
 
-    def _odds_of_miss(self, eta: np.ndarray) -> np.ndarray:
-        odds = eta * self._sign
-        return np.exp(np.minimum(odds, 300, out=odds), out=odds)
-
     def deviance(self, eta: np.ndarray) -> np.ndarray:
-        return 2 * np.vecdot(np.log(self._odds_of_miss(eta) + 1), self._used)
+        return 2 * np.vecdot(logistic_loss(eta * self._sign)[0], self._used)
 
     def at(self, eta: np.ndarray) -> Point:
-        residual = self._odds_of_miss(eta)
-        total = residual + 1
-        residual /= total
-        residual *= self._used
-        curvature = residual / total
-        residual *= -self._sign
+        loss, residual, curvature = logistic_loss(eta * self._sign)
+        curvature *= self._used
+        residual *= self._signed_weights
         totals, score = np.maximum(self.by_study(curvature), 1e-100), self.by_study(residual)
         step = score / totals
         residual -= curvature * self._by_row(step)
-        deviance = 2 * np.vecdot(np.log(total, out=total), self._used)
+        deviance = 2 * np.vecdot(loss, self._used)
         return Point(eta, deviance, residual, curvature, totals, step.clip(-2, 2), np.vecdot(score, step))
 
     def moved(self, point: Point, change: np.ndarray) -> np.ndarray:
