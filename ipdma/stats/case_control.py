@@ -11,9 +11,9 @@ import numpy as np
 from scipy.linalg import block_diag
 
 from ipdma.stats.likelihood import Expansion, LogisticLikelihood, apply
-from ipdma.stats.mixed import find_modes
+from ipdma.stats.newton import Limits, minimise
 
-FLAT_VARIANCE = 1e12
+LIMITS = Limits(tolerance=1e-6, max_steps=60, trusted=np.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,6 +62,11 @@ class WithCaseControls:
     def _at_maximum(self, at: np.ndarray) -> np.ndarray:
         extended, own = np.column_stack([np.zeros(len(at)), at]), self.case_control
         if own.any():
-            only_intercept = np.diag(np.eye(extended.shape[1])[0] * FLAT_VARIANCE)
-            extended[own] = find_modes(self._sampled, extended[own], only_intercept, extended[own]).end
+            extended[own] = minimise(self._sampled.expand, _intercept_step, extended[own], LIMITS).end
         return extended
+
+
+def _intercept_step(local: Expansion) -> tuple[np.ndarray, float]:
+    step = np.zeros(local.at.shape)
+    step[:, 0] = (local.score[:, 0] / local.information[:, 0, 0].clip(1e-300)).clip(-1, 1)
+    return step, np.abs(step).max()

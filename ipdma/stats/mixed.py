@@ -20,7 +20,7 @@ from scipy.optimize import minimize, nnls
 from ipdma.errors import FitError
 from ipdma.stats.fixed import fit_single
 from ipdma.stats.likelihood import Expansion, Likelihood, apply, square_root
-from ipdma.stats.newton import Limits, Search, minimise
+from ipdma.stats.newton import Limits, minimise
 
 MAX_ROUNDS = 200
 # The squared movement of all modes in a round, in standard errors.
@@ -126,26 +126,24 @@ def posterior_modes(
     likelihood: Likelihood, mean: np.ndarray, prior: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each study's most probable coefficients under the prior N(`mean`, `prior`), and their covariance."""
-    search = find_modes(likelihood, mean, prior, np.tile(mean, (likelihood.shape[0], 1)), tolerance=1e-12)
-    if search.step is None:
-        raise FitError("A local model did not converge.")
-    return search.end, np.linalg.solve(np.eye(len(mean)) + prior @ search.local.information, prior[None])
+    start = np.tile(mean, (likelihood.shape[0], 1))
+    local, step = _find_modes(likelihood, mean, prior, start, tolerance=1e-12)
+    return local.at + step, np.linalg.solve(np.eye(len(mean)) + prior @ local.information, prior[None])
 
 
 def deviance_at(likelihood: Likelihood, mean: np.ndarray, between: np.ndarray, start: np.ndarray) -> float:
     """The Laplace deviance at a given μ and T. `start` is where the search for the modes begins."""
-    search = find_modes(likelihood, mean, between, start)
-    local, step = search.local, search.end - search.at
+    local, step = _find_modes(likelihood, mean, between, start, tolerance=SETTLED / 100)
     own = local.deviance.sum() - 2 * np.vdot(local.score, step)
     # At a mode the score is T⁻¹(θ − μ).
-    penalty = np.vdot(local.score - apply(local.information, step), search.end - mean)
+    penalty = np.vdot(local.score - apply(local.information, step), local.at + step - mean)
     return float(own + penalty + np.linalg.slogdet(np.eye(len(mean)) + local.information @ between)[1].sum())
 
 
-def find_modes(
-    likelihood: Likelihood, mean: np.ndarray, prior: np.ndarray, start: np.ndarray, tolerance: float = 1e-7
-) -> Search[Expansion]:
-    """The prior is never inverted, so it may fix some combinations of the coefficients exactly."""
+def _find_modes(
+    likelihood: Likelihood, mean: np.ndarray, prior: np.ndarray, start: np.ndarray, tolerance: float
+) -> tuple[Expansion, np.ndarray]:
+    """An expansion next to the modes, and the step to them. The prior may be singular."""
 
     def propose(local: Expansion) -> tuple[np.ndarray, float]:
         pull = local.score + apply(local.information, local.at - mean)
@@ -154,7 +152,11 @@ def find_modes(
         movement, linear_change = _sizes(step, local)
         return step / np.maximum(linear_change, 1)[:, None], movement
 
-    return minimise(likelihood.expand, propose, start, Limits(tolerance, MAX_ROUNDS, trusted=np.inf))
+    limits = Limits(tolerance, MAX_ROUNDS, trusted=np.inf)
+    _, local, step = minimise(likelihood.expand, propose, start, limits)
+    if step is None:
+        raise FitError("A study's own coefficients did not converge. Look for extreme values of a predictor.")
+    return local, step
 
 
 class _Point(NamedTuple):

@@ -83,6 +83,8 @@ def maximise(
             inverse, aliased = invert(objective.information(point, x), point)
         step = inverse @ score
         last_gain = score @ step + point.slack
+        if last_gain < SMALL_GAIN:
+            return step, last_gain
         return np.concatenate([step, objective.moved(point, step @ x) - point.eta]), last_gain
 
     # The baselines are known only through the linear predictor, so it is searched along with the effects.
@@ -91,8 +93,8 @@ def maximise(
     beta = both[:p].copy()
     if step is not None:
         # Only a likelihood without a maximum gains nothing from a long step.
-        runaway = np.abs(step[:p] @ x).max() > 0.2
-        return Maximum(x, beta, point, aliased, int(np.abs(step[:p]).argmax()) if runaway else None)
+        runaway = np.abs(step @ x).max() > 0.2
+        return Maximum(x, beta, point, aliased, int(np.abs(step).argmax()) if runaway else None)
     if not p:
         raise FitError("The studies' baseline risks could not be estimated.")
     return Maximum(x, beta, point, aliased, int(np.abs(beta).argmax()))
