@@ -97,7 +97,25 @@ def init(
     event: Annotated[
         list[str] | None, Option(metavar="VALUE", help="A value of the outcome that means the event.")
     ] = None,
-    time: Annotated[str | None, Option(metavar="COLUMN", help="The column of follow-up times.")] = None,
+    censored: Annotated[
+        list[str] | None, Option(metavar="VALUE", help="A value that means follow-up ended without an event.")
+    ] = None,
+    competing: Annotated[
+        list[str] | None, Option(metavar="VALUE", help="A value that means a competing event.")
+    ] = None,
+    missing: Annotated[
+        list[str] | None, Option(metavar="VALUE", help="A value that means the outcome is not known.")
+    ] = None,
+    time: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="The column of follow-up times or, with --start, last dates."),
+    ] = None,
+    start: Annotated[
+        str | None, Option(metavar="COLUMN", help="The column of the dates on which follow-up starts.")
+    ] = None,
+    time_unit: Annotated[
+        str | None, Option(metavar="UNIT", help="The unit of follow-up and of the horizon, such as days.")
+    ] = None,
     horizon: Annotated[float | None, Option(metavar="TIME", help="The time at which to predict.")] = None,
     columns: Annotated[
         str, Option(metavar="NAMES", help="The columns of files without a header, separated by commas.")
@@ -110,8 +128,12 @@ def init(
     """Draft a commented params file from the data."""
     from ipdma.run.draft import draft_project
 
-    options = {"event": event or (), "time": time, "horizon": horizon, "columns": _names([columns])}
+    codes = {"event": event, "censored": censored, "competing": competing, "missing": missing}
+    times = {"time": time, "start": start, "time_unit": time_unit, "horizon": horizon}
+    options = {name: values or () for name, values in codes.items()} | times | {"columns": _names([columns])}
     print(*draft_project(output, data, workflow, study, outcome, **options), sep="\n")
+    if time and not time_unit:
+        _say("What unit of time should the report speak in? Check `time_unit` in the draft.")
     _say(f"Read and edit the draft. Then: ipdma check {output}")
 
 

@@ -36,8 +36,7 @@ def at_landmark(cohort: Cohort, start: float, window: float) -> Cohort:
 def fit_landmarks(cohort: Cohort, landmarks: Landmarks, level: float = 0.95) -> LandmarkModels:
     """At each landmark, the model in which the baseline hazard and every effect vary between studies."""
     horizon, effects = cast(float, cohort.endpoint.horizon), readable_effects(cohort)
-    times = sorted(set(landmarks.times or (0.0, horizon / 4, horizon / 2)))
-    window = landmarks.window or horizon / 2
+    times, window = landmarks.starts_and_window(horizon)
     rows = []
     for start in times:
         at_risk = at_landmark(cohort, start, window)

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ipdma.data.cells import Cells, code_key, stack
+from ipdma.data.dates import holds_dates, typical_new_year
 from ipdma.data.derivation import Derivation, Derivations
 from ipdma.data.extremes import safe_quantiles
 from ipdma.data.harmonise import Harmoniser, PartHarmoniser, declared, is_limit
@@ -116,6 +117,8 @@ def _described(name: str, columns: dict[str, Derivation], raw: Cells | None, few
     if raw is None:
         raw = Cells.of_numbers(name, str, np.empty(0))
     raw = raw.without(raw.matches([*own.missing_codes, *(code for code in own.map if own.map[code] is None)]))
+    if holds_dates(raw) and not (own.levels or _maps_raw_values(own)):
+        return own.model_copy(update={"is_date": True, "example": typical_new_year(raw)})
     numbers = raw.numbers[~np.isnan(raw.numbers)]
     choices, example = {}, None
     if _has_categories(own, raw, tested):

@@ -8,14 +8,20 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pandas as pd
 
+from ipdma.data.date_spelling import read_dates, read_durations
 from ipdma.data.spelling import as_number, number_text
 from ipdma.errors import DataError
+from ipdma.params.data import DateOrder
 from ipdma.params.text import fold, some
 
 # R, SPSS, Stata, SAS, Excel and databases write these for a missing value. `None` is not among them.
 _MISSING_WORD = re.compile(r"na|n/a|n\.a|nan|<na>|null|\?|\.|\.[a-z_]|#n/a|#null!|\\n")
 MOST_BANDS = 10
 YES, NO = ("1", "true", "yes", "y"), ("0", "false", "no", "n")
+HOLDS_DATES = (
+    "`{}` holds dates, which are neither numbers nor categories. Use the days between two dates, as in "
+    "`days: {{derive: exit - entry}}`."
+)
 
 Place = Callable[[int], str]
 
@@ -44,6 +50,10 @@ class Cells:
     """The file's value labels, by `code_key`."""
     order: tuple[str, ...] = ()
     """The order that the file gives its categories, if any."""
+    date_order: DateOrder | None = None
+    """As the settings give it for the file."""
+    days_per_unit: float | None = None
+    """Known if the numbers are times between dates: 1 for days, 365.25 for years."""
 
     @classmethod
     def of_numbers(cls, name: str, place: Place, numbers: np.ndarray) -> "Cells":
@@ -77,6 +87,21 @@ class Cells:
 
     def where_word(self, test: Callable[[str], bool]) -> np.ndarray:
         return np.array([*map(test, self.words), False])[self.word_codes]
+
+    def by_word(self, values: np.ndarray, otherwise: float) -> np.ndarray:
+        """For each row, the value that stands at its word's position."""
+        return np.append(values, otherwise)[self.word_codes]
+
+    def has_stray_words(self) -> bool:
+        """Whether it is mostly numbers but not wholly, as when a spreadsheet has made 3/4 a date."""
+        return bool(0 < 2 * self.is_word.sum() < (~self.empty).sum())
+
+    def has_written_dates(self) -> bool:
+        return bool(self.is_word.any() and self.by_word(read_dates(self.words).is_date, False).any())
+
+    def is_mostly_durations(self) -> bool:
+        amounts = self.by_word(read_durations(self.words)[0], np.nan)
+        return bool(2 * np.count_nonzero(~np.isnan(amounts)) > np.count_nonzero(~self.empty))
 
     def matches(self, codes: Iterable[str]) -> np.ndarray:
         """The cells that hold one of these values, or whose label does."""
@@ -118,9 +143,16 @@ class Cells:
         return banded and len(pd.unique(self.numbers)) <= MOST_BANDS
 
     def only_numbers(self, advice: str = "Correct it, or add it to `missing_codes` or `map`.") -> np.ndarray:
-        if self.is_word.any():
-            raise self.error(self.is_word, "should hold numbers, but holds", advice)
-        return self.numbers
+        if not self.is_word.any():
+            return self.numbers
+        if self.has_written_dates() and not self.has_stray_words():
+            raise DataError(HOLDS_DATES.format(self.name))
+        if self.is_mostly_durations():
+            raise DataError(
+                f"`{self.name}` holds durations. Give it the `unit` to read them in, such as days or years "
+                "(for follow-up, `outcome.time_unit`), and no `factor`."
+            )
+        raise self.error(self.is_word, "should hold numbers, but holds", advice)
 
     def error(self, rows: np.ndarray, claim: str, advice: str) -> DataError:
         """A message that names the column, the values in these rows, and where the first is."""

@@ -21,8 +21,10 @@ class Derivation(VariableParams):
 
     choices: dict[str, str] = Field(default_factory=dict)
     """If the raw values are categories: each that is not rare, with the file's label or else itself."""
+    is_date: bool = False
+    """Whether the raw values are dates."""
     example: str | None = None
-    """A typical raw value: the rounded median, or the commonest category."""
+    """A typical raw value: the rounded median, the commonest category, or 1 January of the median year."""
     differs_in: tuple[str, ...] = ()
     """The studies in whose files the same raw value meant something else."""
     stands_for: str | None = None

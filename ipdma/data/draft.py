@@ -7,20 +7,20 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from ipdma.data.events import event_indicator, values_in
+from ipdma.data.draft_outcome import DraftOutcome, OutcomeOptions, draft_codes, draft_horizon, draft_time
+from ipdma.data.events import event_indicator
 from ipdma.data.harmonise import Harmoniser
 from ipdma.data.load import load_cohort
 from ipdma.data.shortlist import MOST_LEVELS, STUDY_LEVEL, Candidate, shortlist
 from ipdma.data.sources import Sources, open_sources
 from ipdma.errors import DataError, ParamsError
 from ipdma.params import Params
-from ipdma.params.data import OutcomeParams
 from ipdma.params.text import fold, some, tidy
 
+_ADVISES_A_SETTING = re.compile(r"`(read|missing_codes|map|missing|outcome|eligibility|exclude_studies)\b")
 _DRAFT = """\
 # Drafted by `ipdma init`. It runs as it is, but only you know what the columns mean.
 title: {title}
@@ -51,12 +51,29 @@ def draft_params(
     outcome: str,
     *,
     params_folder: Path,
-    event: Sequence[str] = (),
-    time: str | None = None,
-    horizon: float | None = None,
     columns: Sequence[str] = (),
+    **outcome_options: Any,
 ) -> str:
     """The text of a params file in `params_folder`. Every unused column is there, commented out with why."""
+    try:
+        return _draft(data, study, outcome, OutcomeOptions(**outcome_options), columns, params_folder)
+    except DataError as error:
+        if not _ADVISES_A_SETTING.search(str(error)):
+            raise
+        raise DataError(
+            f"{error}\n`ipdma init` has no option for such a setting, and wrote nothing. "
+            "Correct the data, or write a params file by hand (docs/data.md)."
+        ) from error
+
+
+def _draft(
+    data: Sequence[Path],
+    study: str | None,
+    outcome: str,
+    options: OutcomeOptions,
+    columns: Sequence[str],
+    params_folder: Path,
+) -> str:
     files = _by_study(data, study)
     keys: dict[str, Any] = {"read": {"column_names": list(columns)}} if columns else {}
     keys |= {"study": study} if study else {}
@@ -66,27 +83,35 @@ def draft_params(
     if len(data) == 1 and not study:
         raise ParamsError(f"Name the column of studies with --study. The columns are {some(names, 12)}.")
     outcome = _as_in_files(outcome, sources)
-    time = time and _as_in_files(time, sources)
-    keys["outcome"] = _outcome(rows, outcome, event, time, horizon)
+    time, start = (name and _as_in_files(name, sources) for name in (options.time, options.start))
+    taken = [fold(name) for name in (study, outcome, time, start) if name]
+    draft = draft_codes(rows.column(outcome), options)
+    if time:
+        draft_time(draft, rows.column(time), rows.column(start) if start else None, options.time_unit)
+    keys |= {"outcome": draft.keys} | ({"variables": draft.variables} if draft.variables else {})
+    # The times are needed to choose a horizon, and settings with a time need some horizon.
+    any_horizon = {"outcome": draft.keys | {"horizon": 1}} if time else {}
+    rows = Harmoniser(_settings(keys | any_horizon | {"data": files}), sources)
     analysed = ~rows.column(outcome).empty
     if time:
-        times = rows.column(time).numbers
+        times = rows.column(draft.keys["time"]).only_numbers()
+        draft_horizon(draft, times, options.horizon)
         analysed &= times >= 0
         if (times < 0).any():
-            keep = {"keep": f"`{time}` >= 0", "reason": "Negative follow-up time", "if_missing": "keep"}
-            keys["eligibility"] = [keep]
-    described = OutcomeParams(**keys["outcome"])
+            rule = f"`{draft.keys['time']}` >= 0"
+            keys["eligibility"] = [{"keep": rule, "reason": "Negative follow-up time", "if_missing": "keep"}]
+    described = _settings(keys).outcome
+    assert described
     events, _ = event_indicator(rows.column(outcome), described, rows.study)
 
-    taken = [fold(name) for name in (study, outcome, time) if name]
     others = [name for name in names if fold(name) not in taken]
-    candidates = shortlist(rows, others, analysed, events, described)
+    candidates = shortlist(rows, others, analysed, (events == 1).astype(float), described)
     chosen = [candidate.name for candidate in candidates if not candidate.against]
     if not chosen:
         reasons = "; ".join(f"`{candidate.name}`: {candidate.against}" for candidate in candidates[:10])
         raise DataError(f"No column could be a predictor as it stands. {reasons}")
     load_cohort(_settings(keys | {"data": files, "predictors": chosen}))
-    return _text(_data_lines(files, params_folder), keys, candidates)
+    return _text(_data_lines(files, params_folder), keys, draft, candidates)
 
 
 def _by_study(data: Sequence[Path], study: str | None) -> Path | dict[str, Path]:
@@ -123,17 +148,32 @@ def _data_lines(files: Path | dict[str, Path], folder: Path) -> list[str]:
     return ["data: # each study's name, and its file relative to this one", *each]
 
 
-def _text(data_lines: list[str], keys: dict[str, Any], candidates: list[Candidate]) -> str:
+def _text(
+    data_lines: list[str], keys: dict[str, Any], outcome: DraftOutcome, candidates: list[Candidate]
+) -> str:
     facts = [candidate.name for candidate in candidates if candidate.against == STUDY_LEVEL]
     listed = sorted(
         (each for each in candidates if each.name not in facts), key=lambda each: bool(each.against)
     )
+    settings = [f"{key}: {yaml_text(value)}" for key, value in keys.items() if key != "outcome"]
     return _DRAFT.format(
         title=yaml_text(f"Prediction of {keys['outcome']['column']}"),
-        data="\n".join([*data_lines, *(f"{key}: {yaml_text(value)}" for key, value in keys.items())]),
+        data="\n".join([*data_lines, *settings, *_outcome_lines(outcome)]),
         predictors="\n".join(map(_line, listed)),
         facts=f"# study_covariates: {yaml_text(facts)} # {STUDY_LEVEL}\n" if facts else "",
     )
+
+
+def _outcome_lines(outcome: DraftOutcome) -> list[str]:
+    if "time" not in outcome.keys and not outcome.comments:
+        return [f"outcome: {yaml_text(outcome.keys)}"]
+    lines = ["outcome:"]
+    for key, value in outcome.keys.items():
+        comment = f" # {outcome.comments[key]}" if key in outcome.comments else ""
+        lines.append(f"  {key}: {yaml_text(value)}{comment}")
+    if "time" in outcome.keys and "time_unit" not in outcome.keys:
+        lines.append('  time_unit: # FILL IN: days, months or years? Until then, risks are by "time units"')
+    return lines
 
 
 def yaml_text(value: Any) -> str:
@@ -164,36 +204,6 @@ def _settings(content: dict[str, Any]) -> Params:
     except ValidationError as error:
         reason = error.errors()[0]["msg"].removeprefix("Value error, ")
         raise ParamsError(f"These options cannot be used: {reason}.") from error
-
-
-def _outcome(
-    rows: Harmoniser, column: str, event: Sequence[str], time: str | None, horizon: float | None
-) -> dict[str, Any]:
-    cells = rows.column(column)
-    if not event:
-        yes, no = cells.yes_and_no()
-        if not yes.any() or not (yes | no | cells.empty).all():
-            values = some(sorted(values_in(cells, ~cells.empty)))
-            raise DataError(
-                f"`{column}` has the values {values}. Say which is the event with --event, once for each."
-            )
-        event = values_in(cells, yes)
-    described: dict[str, Any] = {"column": column, "event": event[0] if len(event) == 1 else list(event)}
-    others = values_in(cells, ~cells.empty & ~cells.matches(event))
-    if len(others) > 1 and not time:
-        described["non_event"] = sorted(others)
-    if time:
-        times = rows.column(time).only_numbers()
-        described |= {"time": time, "horizon": _round_median(times[times > 0])}
-    described |= {} if horizon is None else {"horizon": horizon}
-    _settings({"outcome": described})
-    return described
-
-
-def _round_median(times: np.ndarray) -> float:
-    typical = np.median(times) if len(times) else 1.0
-    step = 10 ** np.floor(np.log10(typical))
-    return float(typical // step * step)
 
 
 def _line(candidate: Candidate) -> str:

@@ -1,5 +1,7 @@
 """Turn the outcome's own values into 1 for the event and 0 for none."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ipdma.data.cells import MOST_BANDS, NO, YES, Cells, code_key
@@ -9,6 +11,10 @@ from ipdma.data.spelling import number_text
 from ipdma.errors import DataError
 from ipdma.params.data import OutcomeParams
 from ipdma.params.text import fold, some
+
+# That of R's survival::aeqSurv.
+_ROUND_OFF = np.finfo(float).eps ** 0.5
+_DIGITS = 12
 
 
 def event_indicator(
@@ -76,7 +82,7 @@ def _check_others(cells: Cells, other: np.ndarray, outcome: OutcomeParams, study
         return
     rarer = other & ~cells.matches(values[:1])
     # A further code of a time-to-event outcome is often a competing event.
-    doubtful = rarer if outcome.time or len(values) > MOST_BANDS else other & _like_a_gap_or_slip(cells)
+    doubtful = rarer if outcome.time or len(values) > MOST_BANDS else other & like_a_gap_or_slip(cells)
     if doubtful.any():
         raise cells.error(doubtful, "has a value that may not mean “no event”:", advice)
     if not np.isin(study[rarer], study[other & ~rarer]).any():
@@ -84,7 +90,7 @@ def _check_others(cells: Cells, other: np.ndarray, outcome: OutcomeParams, study
         raise cells.error(rarer, claim, "Give those studies a `map`, or list the values in `non_event`.")
 
 
-def _like_a_gap_or_slip(cells: Cells) -> np.ndarray:
+def like_a_gap_or_slip(cells: Cells) -> np.ndarray:
     numbers = cells.numbers
     ends_a_scale = (numbers > 0) & np.isin(numbers - 1, np.unique(numbers))
     doubtful = says_unknown(cells) | (np.isin(numbers, USUAL_CODES) & ~ends_a_scale)
@@ -94,12 +100,36 @@ def _like_a_gap_or_slip(cells: Cells) -> np.ndarray:
     return doubtful | ~no if yes.any() else doubtful
 
 
-def follow_up(cells: Cells) -> np.ndarray:
-    times = measurements(cells)
+def follow_up(cells: Cells, exact: Sequence[float] = ()) -> np.ndarray:
+    """Times that differ only by round-off are made equal, to the first of `exact` that is among them."""
+    times = _without_round_off(measurements(cells), [0, *exact])
     if (negative := times < 0).any():
         advice = "Correct it, or leave such rows out with `eligibility`."
         raise cells.error(negative, "is a follow-up time and cannot be negative, but holds", advice)
     return times
+
+
+def _without_round_off(times: np.ndarray, exact: Sequence[float]) -> np.ndarray:
+    known = ~np.isnan(times)
+    if not known.any():
+        return times
+    distinct, position = np.unique(np.append(exact, times[known]), return_inverse=True)
+    typical = np.median(np.abs(distinct))
+    starts_a_tie = np.diff(distinct, prepend=-np.inf) > _ROUND_OFF * typical
+    tie = (np.cumsum(starts_a_tie) - 1)[position]
+    values = _rounded(distinct[starts_a_tie])
+    first = np.unique(tie[: len(exact)], return_index=True)[1]
+    values[tie[first]] = np.array(exact)[first]
+    tied = times.copy()
+    tied[known] = values[tie[len(exact) :]]
+    return tied
+
+
+def _rounded(values: np.ndarray) -> np.ndarray:
+    """So that 1.9999999999999929 is 2 in every column."""
+    digits_before_point = np.floor(np.log10(np.abs(values).clip(1e-10))) + 1
+    scale = 10.0 ** (_DIGITS - digits_before_point).clip(0)
+    return np.round(values * scale) / scale
 
 
 def values_in(cells: Cells, rows: np.ndarray) -> list[str]:

@@ -11,6 +11,7 @@ from ipdma.data.patients import ALL, Answers, Patients
 from ipdma.data.spelling import number_text
 from ipdma.data.table import Column, Table
 from ipdma.errors import DataError
+from ipdma.params.data import Reading
 
 Values = dict[str, float | str]
 
@@ -29,7 +30,9 @@ def raw_example(model: SavedModel, typical: Mapping[str, float | str]) -> tuple[
         label = derivations[name].choices.get(value, value)
         labels = {value: label} if label != value else {}
         columns.append(Column(name, pa.chunked_array([[value]]), value_labels=labels))
-    patients = Patients(model, Table("", columns, np.ones(1), decimal="."), np.zeros(1, int), Answers([ALL]))
+    patients = Patients(
+        model, Table("", columns, np.ones(1), reading=Reading(decimal=".")), np.zeros(1, int), Answers([ALL])
+    )
     try:
         cells = {name: patients.column(name) for name in names}
         predictors = {variable.name: patients.values(variable, "")[0] for variable in model.predictors}

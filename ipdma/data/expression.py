@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
 from itertools import pairwise
 
@@ -9,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from ipdma.data.cells import Cells, chosen
+from ipdma.data.dates import as_dates, days_between, days_since_1970, holds_dates
 from ipdma.data.read import read_table
 from ipdma.data.spelling import as_number
-from ipdma.errors import ParamsError
+from ipdma.errors import DataError, ParamsError
 from ipdma.params.expression import constant_text, parse
 
 _NUMERIC: dict[object, Callable[..., np.ndarray]] = {
@@ -36,6 +38,12 @@ _NUMERIC: dict[object, Callable[..., np.ndarray]] = {
     "max": lambda *values: np.max(values, axis=0),
     "mean": lambda *values: np.mean(values, axis=0),
 }
+_OF_DATES = (ast.Sub, ast.Lt, ast.LtE, ast.Gt, ast.GtE, "min", "max")
+_KEEP_THE_UNIT = (ast.Add, ast.Sub, ast.UAdd, ast.USub, "abs", "floor", "min", "max", "mean")
+_WHAT_DATES_CAN = (
+    "A date can only be subtracted from, compared with or chosen beside another, as in "
+    '`(exit - entry) / 365.25` or `entry >= "2020-12-31"`.'
+)
 
 
 class Expression:
@@ -102,10 +110,37 @@ class _Evaluation:
         return Cells.of_numbers(self.text, self.inputs[0].place, numbers)
 
     def _numeric(self, operation: object, nodes: Sequence[ast.expr]) -> Cells:
-        operands = [self.value(node).only_numbers() for node in nodes]
+        operands = [*map(self.value, nodes)]
+        if _has_dates(nodes, operands):
+            return self._of_dates(operation, self._days(nodes, operands))
+        result = self._computed(operation, [cells.only_numbers() for cells in operands])
+        return replace(result, days_per_unit=_days_per_unit(operation, nodes, operands))
+
+    def _computed(self, operation: object, operands: Sequence[np.ndarray]) -> Cells:
         result = _NUMERIC[operation](*operands)
         unknown = reduce(np.logical_or, map(np.isnan, operands)) | ~np.isfinite(result)
         return self._result(np.where(unknown, np.nan, result))
+
+    def _of_dates(self, operation: object, days: Sequence[np.ndarray]) -> Cells:
+        if operation not in _OF_DATES:
+            raise DataError(f"`{self.text}` calculates with a date. {_WHAT_DATES_CAN}")
+        if operation is ast.Sub:
+            return replace(self._result(days_between(start=days[1], end=days[0])), days_per_unit=1)
+        result = self._computed(operation, days)
+        return as_dates(result.numbers, like=result) if operation in ("min", "max") else result
+
+    def _days(self, nodes: Sequence[ast.expr], operands: Sequence[Cells]) -> list[np.ndarray]:
+        """A number beside a date may be a date that has lost its format, and so its origin."""
+        for node, cells in zip(nodes, operands, strict=True):
+            if not (cells.empty.all() or cells.is_word.any() or _has_dates([node], [cells])):
+                what = (
+                    f"`{cells.name}`, which holds plain numbers" if isinstance(node, ast.Name) else "a number"
+                )
+                raise DataError(
+                    f"`{self.text}` combines a date with {what}. {_WHAT_DATES_CAN} If the numbers stand for "
+                    "dates, give their column a date format in its file."
+                )
+        return [*map(days_since_1970, operands)]
 
     def _compare(self, sign: ast.cmpop, left: ast.expr, right: ast.expr) -> np.ndarray:
         if type(sign) in _NUMERIC:
@@ -117,12 +152,16 @@ class _Evaluation:
     def _equal(self, left: ast.expr, right: ast.expr) -> np.ndarray:
         if isinstance(left, ast.Constant):
             left, right = right, left
-        cells = self.value(left)
+        cells, other = self.value(left), self.value(right)
+        if _has_dates([left], [cells]) or (
+            _has_dates([right], [other]) and not isinstance(right, ast.Constant)
+        ):
+            ours, theirs = self._days([left, right], [cells, other])
+            return np.where(cells.empty | other.empty, np.nan, days_between(ours, theirs) == 0)
         if isinstance(right, ast.Constant):
             code = constant_text(right)
             self._check_comparable(cells, code)
             return np.where(cells.empty, np.nan, cells.matches([code]))
-        other = self.value(right)
         return np.where(cells.empty | other.empty, np.nan, cells.equals(other))
 
     def _check_comparable(self, cells: Cells, code: str) -> None:
@@ -140,10 +179,50 @@ class _Evaluation:
         if function == "missing":
             return self._result(self.value(arguments[0]).empty.astype(float))
         if function == "if_else":
-            condition, options = self.truth(arguments[0]), [*map(self.value, arguments[1:])]
-            return chosen(self.text, options, (condition == 0).astype(int)).without(np.isnan(condition))
-        options = [*map(self.value, arguments)]
-        return chosen(self.text, options, np.argmin([option.empty for option in options], axis=0))
+            condition, options = self.truth(arguments[0]), self._options(arguments[1:])
+            return self._chosen(options, (condition == 0).astype(int)).without(np.isnan(condition))
+        options = self._options(arguments)
+        return self._chosen(options, np.argmin([option.empty for option in options], axis=0))
+
+    def _options(self, nodes: Sequence[ast.expr]) -> list[Cells]:
+        """Dates are put in one spelling, since each column has its own order of day and month."""
+        options = [*map(self.value, nodes)]
+        if not _has_dates(nodes, options):
+            return options
+        return [as_dates(days, like=options[0]) for days in self._days(nodes, options)]
+
+    def _chosen(self, options: Sequence[Cells], choice: np.ndarray) -> Cells:
+        return replace(chosen(self.text, options, choice), days_per_unit=_common_unit(options))
+
+
+def _is_number(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and not np.isnan(as_number(constant_text(node)))
+
+
+def _has_dates(nodes: Sequence[ast.expr], operands: Sequence[Cells]) -> bool:
+    """A number in the expression is never a date, nor is a stray date among a column's numbers."""
+    return any(
+        holds_dates(cells) and not _is_number(node) and not cells.has_stray_words()
+        for node, cells in zip(nodes, operands, strict=True)
+    )
+
+
+def _common_unit(operands: Sequence[Cells]) -> float | None:
+    known = {cells.days_per_unit for cells in operands} - {None}
+    return known.pop() if len(known) == 1 else None
+
+
+def _days_per_unit(operation: object, nodes: Sequence[ast.expr], operands: Sequence[Cells]) -> float | None:
+    """The unit of a time between dates, through the arithmetic that leaves it one."""
+    unit = _common_unit(operands)
+    if unit is None or operation in _KEEP_THE_UNIT:
+        return unit
+    left, right = (cells.numbers[0] for cells in (operands[0], operands[-1]))
+    if operation is ast.Div and _is_number(nodes[1]):
+        return unit * right
+    if operation is ast.Mult and any(map(_is_number, nodes)):
+        return unit / (left if _is_number(nodes[0]) else right)
+    return None
 
 
 def _joined(conditions: list[np.ndarray], *, settled_by: bool) -> np.ndarray:

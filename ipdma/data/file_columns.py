@@ -229,7 +229,7 @@ class FileColumns:
             new = own_column(name, file.name) if name in self._taken else name
             origin = own.source if own.source and own.source in self._project else name
             if new != name and (name in own.inputs or not own.derive):
-                asked_as = Derivation(label=own.label, choices=own.choices, example=own.example)
+                asked_as = Derivation(**own.model_dump(include={"label", "choices", "is_date", "example"}))
                 columns[origin] = self.derivations[origin] if self._ours[origin].steps else asked_as
             if not own.derive and (new != name or self._ours[origin].steps):
                 own = own.model_copy(update={"source": None, "derive": quoted_name(origin)})

@@ -39,9 +39,7 @@ def read_delimited(path: Path, reading: Reading) -> Table:
             columns, lines = _columns(
                 path.name, "line", _split(chain(start, file), separator, path.name), reading
             )
-            return Table(
-                path.name, columns, lines, "line", reading.decimal, {","} if separator == ";" else set()
-            )
+            return Table(path.name, columns, lines, "line", reading, {","} if separator == ";" else set())
     except (LookupError, UnicodeError) as error:
         raise DataError(
             f"{path.name} cannot be read as `{reading.encoding}`. Check `read.encoding`."
@@ -98,7 +96,7 @@ def read_workbook(path: Path, reading: Reading) -> Table:
     decimal = reading.decimal
     cells = tables[0].to_python(skip_empty_area=False)
     rows = ((line, [_cell_text(cell, decimal) for cell in row]) for line, row in enumerate(cells, start=1))
-    return Table(path.name, *_columns(path.name, "row", rows, reading), "row", decimal)
+    return Table(path.name, *_columns(path.name, "row", rows, reading), "row", reading)
 
 
 def _cell_text(cell: Any, decimal: str | None) -> str:

@@ -6,10 +6,11 @@ from dataclasses import replace
 import numpy as np
 
 from ipdma.data.cells import Cells, stack
+from ipdma.data.dates import check_unit
 from ipdma.data.expression import Expression
 from ipdma.data.history import Step
 from ipdma.data.sources import Part, Sources
-from ipdma.data.steps import Steps
+from ipdma.data.steps import Steps, stored_unit
 from ipdma.errors import DataError
 from ipdma.params import Params, limits
 from ipdma.params.data import Harmonising, VariableParams
@@ -21,6 +22,8 @@ def declared(settings: Params, name: str) -> VariableParams:
     """A column's settings over all studies."""
     given = settings.predictors.get(name) or settings.variables.get(name) or VariableParams()
     outcome = settings.outcome
+    if outcome and outcome.time_unit and name == outcome.time:
+        return given.model_copy(update={"unit": outcome.time_unit})
     return _overruled(given, outcome) if outcome and name == outcome.column else given
 
 
@@ -152,6 +155,7 @@ class PartHarmoniser(Steps):
         cells = self._converted(cells, given)
         if limit_last:
             cells = self._evaluated(name, Expression(shared.derive or ""), [cells])
+        check_unit(cells, given.unit)
         return self._within_range(cells, given)
 
     def _stored(self, name: str, source: str, given: VariableParams) -> Cells:
@@ -172,7 +176,9 @@ class PartHarmoniser(Steps):
         cells = replace(self.part.cells(source), name=name)
         everywhere = (*self.settings.missing_codes, *self.part.own.missing_codes)
         meaningful = (*given.levels, *given.scores, *given.map, *self._outcome_codes(name))
-        self.raw[name] = self._cleaned(cells, (*everywhere, *given.missing_codes), meaningful)
+        self.raw[name] = self._cleaned(
+            cells, (*everywhere, *given.missing_codes), meaningful, stored_unit(given)
+        )
         return self.raw[name]
 
     def _outcome_codes(self, name: str) -> tuple[str, ...]:
@@ -185,5 +191,8 @@ class PartHarmoniser(Steps):
         name = needed_by[-1]
         # A column that is derived from itself starts from the file.
         if self.as_declared(other) == name:
-            return self._stored(name, name, VariableParams())
+            shared = declared(self.settings, name)
+            return self._stored(
+                name, name, VariableParams(unit=shared.unit if is_limit(name, shared) else None)
+            )
         return self.column(other, needed_by)

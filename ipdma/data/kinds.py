@@ -10,6 +10,7 @@ import pandas as pd
 
 from ipdma.data.cells import MOST_BANDS, Cells, code_key, merge_spellings
 from ipdma.data.conform import as_levels
+from ipdma.data.dates import refuse_dates
 from ipdma.data.spelling import as_number, number_text
 from ipdma.data.variable import Variable
 from ipdma.errors import DataError
@@ -103,6 +104,7 @@ def _listed_categories(cells: Cells, given: VariableParams) -> pd.Categorical:
 
 def measurements(cells: Cells) -> np.ndarray:
     numbers = cells.only_numbers()
+    refuse_dates(cells)
     if (huge := np.abs(numbers) > _LARGEST).any():
         raise cells.error(
             huge, "is too large to be a measurement:", "Correct it, or add it to `missing_codes`."
@@ -140,12 +142,15 @@ def _found_categories(cells: Cells, given: VariableParams) -> pd.Categorical:
         if cells.is_word.sum() <= has_numbers.sum() or len(pd.unique(cells.numbers)) > MOST_BANDS:
             cells.only_numbers(advice)
         raise cells.error(has_numbers, "holds text, but also", advice)
+    refuse_dates(cells)
     distinct = len(pd.unique(cells.word_codes)) + len(pd.unique(cells.numbers))
+    if given.type != "categorical" and distinct > MOST_BANDS and cells.is_mostly_durations():
+        cells.only_numbers()
     values = categories(cells) if distinct <= 20 * limits.LEVELS else None
     if values is None or len(values.categories) > limits.LEVELS:
         raise DataError(
             f"`{cells.name}` has more than {limits.LEVELS} categories, which is the limit. "
-            "If it is an id, a date or free text, leave it out."
+            "If it is an id or free text, leave it out."
         )
     found = list(values.categories)
     if given.type != "categorical":

@@ -209,7 +209,7 @@ class Loading:
             if not self.outcome.time:
                 self.findings += inspector.sampling(name, events, self._case_control)
         elif name == self.outcome.time:
-            self._frame[name] = follow_up(cells)
+            self._frame[name] = follow_up(cells, self.settings.named_times())
             self.findings += inspector.measurements(cells, has_range=bool(given.range), is_time=True)
         else:
             settled = self._files.settled.get(name) or self._settled(name, cells)

@@ -12,7 +12,7 @@ from ipdma.data.conform import check_range, conform, could_be_rare, outside, spe
 from ipdma.data.derivation import Derivation
 from ipdma.data.harmonise import is_limit
 from ipdma.data.model_file import SavedModel
-from ipdma.data.steps import Steps, lets_numbers_pass
+from ipdma.data.steps import Steps, lets_numbers_pass, stored_unit
 from ipdma.data.variable import Variable
 from ipdma.errors import DataError, ParamsError
 from ipdma.params.expression import parse, replacements
@@ -128,7 +128,9 @@ class Patients(Steps):
 
     def _own(self, name: str) -> Derivation:
         own, variable = self._derivations[name], self._variables.get(name)
-        return own.model_copy(update={"levels": variable.levels}) if variable and variable.levels else own
+        if variable is None:
+            return own
+        return own.model_copy(update={"levels": variable.levels or own.levels, "unit": variable.unit})
 
     def _origin(self, name: str) -> str:
         """A column may come under the model's name for it, though its values are still raw."""
@@ -264,7 +266,8 @@ class Patients(Steps):
 
     def _input(self, other: str, needed_by: tuple[str, ...]) -> Cells:
         name, own = needed_by[-1], self._own(other)
-        cells = self._stored(name, name, Derivation()) if other == name else self.column(other)
+        as_recorded = Derivation(unit=own.unit if is_limit(other, own) else None)
+        cells = self._stored(name, name, as_recorded) if other == name else self.column(other)
         is_predictor = other != name and other in self._variables
         if own.choices and not is_predictor and (other == name or not own.map) and not own.levels:
             known = cells.matches([*own.choices, *own.choices.values(), *own.missing_codes])
@@ -274,13 +277,15 @@ class Patients(Steps):
     def _stored(self, name: str, origin: str, own: Derivation) -> Cells:
         everywhere = self._derivations.missing_codes if name in self._derivations.columns else ()
         cells = replace(self._supplied.cells(origin), name=name)
-        cells = self._cleaned(cells, (*everywhere, *own.missing_codes), (*own.levels, *own.map))
+        cells = self._cleaned(
+            cells, (*everywhere, *own.missing_codes), (*own.levels, *own.map), stored_unit(own)
+        )
         return _by_label(cells, self._derivations[name].choices)
 
     def _as_it_stands(self, name: str) -> Cells:
         own = self._own(name)
         cells = replace(self._supplied.cells(name), name=name)
-        return spelt_as(own.levels, self._cleaned(cells, (), (*own.levels, *own.map)))
+        return spelt_as(own.levels, self._cleaned(cells, (), (*own.levels, *own.map), stored_unit(own)))
 
     def _taken(self, given: Cells) -> Cells:
         """In place of whatever was tried."""

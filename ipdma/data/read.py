@@ -11,6 +11,7 @@ import pyarrow as pa
 
 from ipdma.data.grid import read_delimited, read_workbook
 from ipdma.data.spelling import number_text
+from ipdma.data.stored_dates import R_CLASSES, as_displayed
 from ipdma.data.table import Column, Table, check_size
 from ipdma.errors import DataError, IpdmaError
 from ipdma.params import limits
@@ -48,7 +49,7 @@ def _from_frame(frame: pd.DataFrame, source: str, reading: Reading) -> Table:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     columns = [_column(str(name), series) for name, series in frame.items()]
-    return Table(source, columns, np.arange(1, len(frame) + 1), decimal=reading.decimal)
+    return Table(source, columns, np.arange(1, len(frame) + 1), reading=reading)
 
 
 def _column(name: str, series: pd.Series) -> Column:
@@ -91,7 +92,8 @@ def _read_r(path: Path, reading: Reading) -> Table:
         warnings.simplefilter(
             "ignore"
         )  # One for each R class, such as a tibble, that it reads as its parent.
-        content = rdata.read_rds(path) if path.suffix.lower() == ".rds" else rdata.read_rda(path)
+        read = rdata.read_rds if path.suffix.lower() == ".rds" else rdata.read_rda
+        content = read(path, constructor_dict={**rdata.conversion.DEFAULT_CLASS_MAP, **R_CLASSES})
     objects = content if isinstance(content, dict) else {path.stem: content}
     frames = {str(name): frame for name, frame in objects.items() if isinstance(frame, pd.DataFrame)}
     chosen = [frame for name, frame in frames.items() if reading.sheet in (None, name)]
@@ -108,7 +110,10 @@ def _read_labelled(path: Path, reading: Reading) -> Table:
 
     suffix = path.suffix.lower()
     reader = {".dta": "dta", ".sas7bdat": "sas7bdat", ".xpt": "xport", ".por": "por"}.get(suffix, "sav")
-    options = {"row_limit": limits.ROWS + 1} | ({} if suffix in (".xpt", ".por") else {"user_missing": True})
+    program = {"dta": "Stata", "sas7bdat": "SAS", "xport": "SAS"}.get(reader, "SPSS")
+    # Its own conversion stops at a missing-value code among dates, and drops a duration's whole days.
+    options = {"row_limit": limits.ROWS + 1, "disable_datetime_conversion": True}
+    options |= {} if suffix in (".xpt", ".por") else {"user_missing": True}
     encoding = {"encoding": reading.encoding} if reading.encoding else {}
     frame, meta = getattr(pyreadstat, f"read_{reader}")(str(path), **options, **encoding)
     value_labels = meta.variable_value_labels
@@ -122,17 +127,19 @@ def _read_labelled(path: Path, reading: Reading) -> Table:
             low, high = bounds["lo"], bounds["hi"]
             coded |= series == low if low == high else series.between(low, high)
         values = series.mask(coded).infer_objects() if coded.any() else series
+        labels = value_labels.get(name, {})
+        values = as_displayed(values, program, meta.original_variable_types.get(name) or "", labels)
         if meta.readstat_variable_types.get(name) == "float" and values.dtype == float:
             values = values.astype(np.float32)
         columns.append(
             replace(
                 _column(name, values),
                 label=tidy(meta.column_names_to_labels.get(name) or "") or None,
-                value_labels={_cell_text(code): label for code, label in value_labels.get(name, {}).items()},
+                value_labels={_cell_text(code): label for code, label in labels.items()},
                 coded_missing=coded.to_numpy(),
             )
         )
-    return Table(path.name, columns, np.arange(1, len(frame) + 1), decimal=reading.decimal)
+    return Table(path.name, columns, np.arange(1, len(frame) + 1), reading=reading)
 
 
 _FORMATS: dict[str, tuple[str, Callable[[Path, Reading], Table]]] = {

@@ -9,6 +9,7 @@ import pandas as pd
 
 from ipdma.data.cells import Cells
 from ipdma.data.coding import INTERCEPT, Term, terms_of
+from ipdma.data.dates import holds_dates
 from ipdma.data.facts import constant_within
 from ipdma.data.harmonise import Harmoniser
 from ipdma.data.hindsight import known_only_later
@@ -72,6 +73,10 @@ def _candidate(rows: Harmoniser, name: str, analysed: np.ndarray, study: pd.Cate
         cells = rows.column(name).take(np.flatnonzero(analysed))
         if _is_study_level(cells, study):
             return Candidate(name, against=STUDY_LEVEL)
+        if holds_dates(cells):
+            return Candidate(name, against="a date: derive a time from two, as in (entry - birth) / 365.25")
+        if cells.is_mostly_durations():
+            return Candidate(name, against="a duration: give it a unit, as in {unit: days}")
         settled = settle(cells, VariableParams(), name)
     except DataError:
         return Candidate(name, against="free text, an id, or a mixture of codings")

@@ -8,6 +8,8 @@ import numpy as np
 
 from ipdma.data.cells import Cells, code_key
 from ipdma.data.conform import missing_words, outside
+from ipdma.data.date_spelling import unit_of_time
+from ipdma.data.dates import coded_durations, durations_in, on_date, refuse_dates
 from ipdma.data.expression import Expression
 from ipdma.data.spelling import as_number
 from ipdma.params.data import VariableParams
@@ -30,8 +32,17 @@ class Steps(ABC):
     def _unmapped(self, cells: Cells, rows: np.ndarray) -> Cells:
         raise cells.error(rows, "has no entry in `map` for", "Add each, or list it in `missing_codes`.")
 
-    def _cleaned(self, cells: Cells, codes: Sequence[str], meaningful: Sequence[str]) -> Cells:
+    def _cleaned(
+        self, cells: Cells, codes: Sequence[str], meaningful: Sequence[str], unit: str | None
+    ) -> Cells:
+        """Without missing values, and with durations as numbers in `unit`."""
         cells = self._without_codes(cells, codes)
+        if (known := unit_of_time(unit)) and cells.is_word.any():
+            cells = self._emptied(cells, coded_durations(cells, codes), "Missing-value codes read as missing")
+            numbers = durations_in(known, cells)
+            if (rows := ~np.isnan(numbers) & ~cells.matches(meaningful)).any():
+                self._note(cells.name, f"Durations read in {known}")
+                cells = replace(cells.without(rows), numbers=np.where(rows, numbers, cells.numbers))
         words = missing_words(cells, meaningful)
         spellings = sorted(cells.without(~words).words_used())
         return self._emptied(cells, words, f"{some(spellings)} read as missing")
@@ -53,9 +64,12 @@ class Steps(ABC):
         if given.map:
             cells = self._mapped(cells, given)
         if given.factor:
+            refuse_dates(cells)
             self._note(cells.name, f"Multiplied by {given.factor:g}")
             with np.errstate(over="ignore"):
-                cells = replace(cells, numbers=cells.only_numbers() * given.factor, labels={})
+                numbers = cells.only_numbers() * given.factor
+            days_per_unit = cells.days_per_unit and cells.days_per_unit / given.factor
+            cells = replace(cells, numbers=numbers, labels={}, days_per_unit=days_per_unit)
         return cells
 
     def _within_range(self, cells: Cells, given: VariableParams) -> Cells:
@@ -88,7 +102,8 @@ class Steps(ABC):
 
     def _without_codes(self, cells: Cells, codes: Sequence[str], name: str | None = None) -> Cells:
         for code in dict.fromkeys(codes):
-            cells = self._emptied(cells, cells.matches([code]), f'"{code}" read as missing', name)
+            rows = cells.matches([code]) | on_date(cells, code)
+            cells = self._emptied(cells, rows, f'"{code}" read as missing', name)
         return cells
 
     def _emptied(self, cells: Cells, rows: np.ndarray, action: str, name: str | None = None) -> Cells:
@@ -100,6 +115,11 @@ class Steps(ABC):
         counts = self.steps.setdefault((name, tidy(action)), [])
         if made_missing is not None:
             counts += np.unique(self._study[made_missing], return_counts=True)[1].tolist()
+
+
+def stored_unit(given: VariableParams) -> str | None:
+    """The unit of the column as it is read. With a `factor`, `unit` is that of the result."""
+    return None if given.factor else given.unit
 
 
 def lets_numbers_pass(given: VariableParams) -> bool:

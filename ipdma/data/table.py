@@ -14,6 +14,7 @@ from ipdma.data.cells import Cells, Place, code_key, is_missing_word, merge_spel
 from ipdma.data.spelling import as_numbers, decimal_marks, number_text
 from ipdma.errors import DataError
 from ipdma.params import limits
+from ipdma.params.data import Reading
 from ipdma.params.text import fold, some, suggestion, tidy
 
 _SAMPLED_ROWS = 500
@@ -64,12 +65,12 @@ class Table:
         columns: Sequence[Column],
         lines: np.ndarray,
         unit: str = "row",
-        decimal: str | None = None,
+        reading: Reading | None = None,
         usual_marks: Set[str] = frozenset(),
     ) -> None:
         """`usual_marks` is the decimal mark that the file's layout suggests, should no number show one."""
         self._usual_marks = usual_marks
-        self.source, self.lines, self.unit, self.decimal = source, lines, unit, decimal
+        self.source, self.lines, self.unit, self.reading = source, lines, unit, reading or Reading()
         self.place: Place = partial(_place, unit, lines, source)
         named = [(tidy(column.name), column) for column in columns if tidy(column.name)]
         self._columns = dict(named)
@@ -95,7 +96,7 @@ class Table:
         """The rows of a mask, or at these positions."""
         positions = np.arange(len(self))[rows]
         columns = [column.take(positions) for column in self._columns.values()]
-        return Table(self.source, columns, self.lines[positions], self.unit, self.decimal, self._usual_marks)
+        return Table(self.source, columns, self.lines[positions], self.unit, self.reading, self._usual_marks)
 
     @cached_property
     def _by_fold(self) -> dict[str, list[str]]:
@@ -131,7 +132,7 @@ class Table:
             finite = np.where(infinite, np.nan, numbers)
             return Cells(name, self.place, finite, infinite.astype(np.int8) - 1, ("infinity",), labels)
         codes, texts = column.distinct_texts()
-        numbers, undecided = as_numbers(texts, self.decimal, self._decimal_marks)
+        numbers, undecided = as_numbers(texts, self.reading.decimal, self._decimal_marks)
         if undecided.any():
             row = int(np.argmax(undecided[codes]))
             raise DataError(
@@ -142,7 +143,16 @@ class Table:
         words = tuple(map(tidy, texts.take(others).to_pylist()))
         word_codes = np.full(len(texts), -1, np.int8 if len(words) < 128 else np.int32)
         word_codes[others] = [position if word else -1 for position, word in enumerate(words)]
-        return Cells(name, self.place, numbers[codes], word_codes[codes], words, labels, column.order)
+        return Cells(
+            name,
+            self.place,
+            numbers[codes],
+            word_codes[codes],
+            words,
+            labels,
+            column.order,
+            self.reading.dates,
+        )
 
     def values(self, name: str, missing_codes: Sequence[str] = ()) -> Cells:
         """The cells, with every missing value empty."""

@@ -24,6 +24,7 @@ def _by_name(value: Any) -> Any:
 
 # A value as it stands in the data. Case, surrounding spaces and a number's spelling do not matter.
 Code = Annotated[str, BeforeValidator(_as_code)]
+DateOrder = Literal["day_first", "month_first"]
 
 
 class Reading(Section):
@@ -33,6 +34,8 @@ class Reading(Section):
     """The sheet of a workbook, or the data frame of an R file, if it holds several."""
     decimal: Literal[".", ","] | None = None
     """The decimal mark. Needed only if the file leaves it open, as when every number looks like 1,234."""
+    dates: DateOrder | None = None
+    """The order in dates such as 03/04/2020. Needed only if no day in the column is past the 12th."""
     encoding: str | None = None
     """A text file's encoding, such as `cp1251`, if it is not UTF-8, UTF-16 or Windows-1252."""
     catalog: InputFile | None = None
@@ -64,7 +67,7 @@ class VariableParams(Harmonising):
     label: str | None = None
     """Its name in the report. By default the file's own label, or else the column's name."""
     unit: str | None = None
-    """The unit of a continuous variable."""
+    """The unit of a continuous variable. A column of durations is converted to it."""
     per: float = Field(default=1, gt=0)
     """The effect of a continuous variable is given per this many units."""
     type: Literal["continuous", "categorical"] | None = None
@@ -224,4 +227,5 @@ class DataParams(CommonParams):
 SETTINGS = [
     *(key for key in DataParams.model_fields if key not in CommonParams.model_fields),
     *("missing", "model.separate_by", "models", "extra_columns", "prediction_interval"),
+    *("horizons", "landmarks"),
 ]

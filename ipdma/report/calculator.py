@@ -8,6 +8,7 @@ from typing import Any
 
 from ipdma.data.cells import NO, YES, code_key
 from ipdma.data.coding import Formula
+from ipdma.data.date_spelling import read_dates
 from ipdma.data.derivation import Derivation
 from ipdma.data.harmonise import is_limit
 from ipdma.data.model_file import SavedModel
@@ -45,6 +46,12 @@ def _cell(value: str, label: str | None = None) -> dict[str, Any]:
     return {"number": None if math.isnan(number) else number, "keys": keys}
 
 
+def _constant(text: str) -> dict[str, Any]:
+    """A date is its days since 1970, as in a date field."""
+    days = read_dates([text]).either[0]
+    return _cell(text) if math.isnan(days) else _cell(text) | {"number": days}
+
+
 def _field(name: str, own: Derivation, variable: Variable | None, is_read: bool) -> dict[str, Any]:
     label, unit = (variable.label, variable.unit) if variable else (own.label or name, own.unit)
     choices = own.choices
@@ -72,6 +79,7 @@ def _field(name: str, own: Derivation, variable: Variable | None, is_read: bool)
         "hint": hint if changes_numbers else "",
         "range": None if changes_numbers else (variable.range if variable else own.range),
         "options": options,
+        "is_date": own.is_date,
     }
 
 
@@ -118,7 +126,7 @@ class _Tree:
             case ast.Name(id=name):
                 return ["column", self._parsed.names[int(name[1:])]]
             case ast.Constant():
-                return ["value", _cell(constant_text(node))]
+                return ["value", _constant(constant_text(node))]
             case ast.UnaryOp(op=sign, operand=operand):
                 return self._call(type(sign).__name__, [operand])
             case ast.BinOp(op=sign, left=left, right=right):

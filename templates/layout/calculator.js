@@ -167,9 +167,10 @@
     return select;
   }
 
-  function predictorField({ name, label, hint, range, options }) {
+  function predictorField({ name, label, hint, range, options, is_date }) {
     let control = menu([{ text: "", value: "" }, ...options]);
     if (!options.length) control = element("input", { type: "number", step: "any", placeholder: range?.join(" to ") ?? "" });
+    if (is_date) control = element("input", { type: "date", min: "1800-01-01", max: "2199-12-31" });
     control.dataset.predictor = name;
     return addField(label, control, hint);
   }
@@ -189,8 +190,11 @@
   const controls = plan.fields.map(predictorField);
 
   function entered() {
+    // A date is its days since 1970. While its year is being typed, it is out of range.
+    const numberIn = (control) =>
+      control.type !== "date" ? control.valueAsNumber : control.validity.valid ? control.valueAsNumber / 864e5 : NaN;
     const cellOf = ({ options }, control) =>
-      options.length ? (options[control.selectedIndex - 1]?.cell ?? null) : ofNumber(control.valueAsNumber);
+      options.length ? (options[control.selectedIndex - 1]?.cell ?? null) : ofNumber(numberIn(control));
     return new Map(plan.fields.map((field, place) => [field.name, cellOf(field, controls[place])]));
   }
 

@@ -4,7 +4,7 @@ import pytest
 from ipdma.data.check import check_project
 from ipdma.data.draft import draft_params
 from ipdma.data.load import load_cohort
-from ipdma.errors import DataError, IpdmaError
+from ipdma.errors import DataError, IpdmaError, ParamsError
 from ipdma.params import load_params
 from ipdma.run.foresee import foresee
 from tests.data.projects import participants, queries, settings, with_cells
@@ -43,7 +43,7 @@ def test_the_draft_takes_a_file_for_each_study(tmp_path):
 
 def test_the_draft_asks_for_the_event(tmp_path):
     participants().to_csv(tmp_path / "data.csv", index=False)
-    with pytest.raises(DataError, match="--event"):
+    with pytest.raises(ParamsError, match="--event"):
         drafted(tmp_path, tmp_path / "data.csv", "centre", "pupil")
     assert drafted(tmp_path, tmp_path / "data.csv", "centre", "pupil", event=["None"]).roster.events.sum() > 0
 
@@ -143,3 +143,74 @@ def test_check_queries_predictors_that_come_after_baseline(tmp_path):
 def test_the_draft_of_the_burns_data_takes_all_that_is_known_on_admission(tmp_path, public_data):
     cohort = drafted(tmp_path, public_data / "burn1000.csv", "facility", "death", event=["Dead"])
     assert cohort.predictors == ("age", "gender", "race", "tbsa", "inh_inj", "flame")
+
+
+def with_endings(folder, values, **columns):
+    data = participants(600).drop(columns="dead").assign(status=np.resize(values, 600))
+    data = data.assign(**({"time": np.arange(600) % 97 + 1} | columns))
+    data.to_csv(folder / "data.csv", index=False)
+    return folder / "data.csv"
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "censored", "competing"),
+    [
+        ([0, 1, 2], {"event": ["1"]}, ("0",), ("2",)),
+        ([0, 1, 2, 3], {"event": ["2"]}, ("0",), ("1", "3")),
+        ([0, 1], {}, ("0",), ()),
+        ([0, 1, 2], {"competing": ["2"]}, ("0",), ("2",)),
+        ([0, 1, 2], {"event": ["1"], "censored": ["2"]}, ("2", "0"), ()),
+        ([1, 2, 3], {"event": ["1"], "censored": ["3"]}, ("3",), ("2",)),
+        ([1, 2, 3], {"event": ["1"], "competing": ["3"]}, ("2",), ("3",)),
+        ([0, 1, 2, 9], {"event": ["1"], "missing": ["9"]}, ("0",), ("2",)),
+        (["Alive", "Relapse", "Other death"], {"event": ["relapse"]}, ("Alive",), ("Other death",)),
+    ],
+)
+def test_the_draft_says_how_follow_up_ended(tmp_path, values, options, censored, competing):
+    cohort = drafted(tmp_path, with_endings(tmp_path, values), "centre", "status", time="time", **options)
+    outcome = load_params(tmp_path / "draft.yml").outcome
+    assert (outcome.censored, outcome.competing) == (censored, competing)
+    assert cohort.roster.n.sum() == (450 if 9 in values else 600)
+    text = (tmp_path / "draft.yml").read_text()
+    assert ("rules this one out" in text) == bool(competing and "competing" not in options)
+    assert "time_unit: # FILL IN" in text
+
+
+@pytest.mark.parametrize(
+    ("values", "options", "message"),
+    [
+        ([1, 2, 3], {}, "--censored.*--competing"),
+        ([0, 1, 2, 9], {}, "--missing"),
+        ([0, 1, 2, 3], {"competing": ["2"]}, "--censored.*--competing"),
+        (["1", "alive", "moved"], {}, "--censored.*--competing"),
+        ([0, 1, 2], {"competing": ["3"]}, "holds only"),
+        ([0, 1, 2], {"competing": ["1"]}, "both name"),
+        ([0, 1, 2], {"start": "age"}, "columns of dates"),
+    ],
+)
+def test_the_draft_asks_for_options_where_the_codes_are_unclear(tmp_path, values, options, message):
+    with pytest.raises(ParamsError, match=message):
+        drafted(
+            tmp_path, with_endings(tmp_path, values), "centre", "status", event=["1"], time="time", **options
+        )
+
+
+def test_advice_on_a_setting_says_that_no_draft_was_written(tmp_path):
+    data = with_endings(tmp_path, [0, 1], time=["soon", *range(599)])
+    with pytest.raises(DataError, match=r"(?s)soon.*wrote nothing"):
+        drafted(tmp_path, data, "centre", "status", time="time")
+
+
+@pytest.mark.parametrize(("unit", "days"), [(None, 1), ("years", 365.25)])
+def test_the_draft_takes_follow_up_from_two_dates(tmp_path, unit, days):
+    first, length = np.datetime64("2019-12-20") + np.arange(600), np.arange(600) % 97
+    data = with_endings(
+        tmp_path, [0, 1, 2], born=first - 9000, **{"first day": first, "time": first + length}
+    )
+    options = {"event": ["1"], "time": "time", "time_unit": unit}
+    with pytest.raises(ParamsError, match="--start"):
+        drafted(tmp_path, data, "centre", "status", **options)
+    cohort = drafted(tmp_path, data, "centre", "status", start="first day", **options)
+    np.testing.assert_allclose(cohort.frame[cohort.endpoint.time], length / days)
+    assert cohort.endpoint.time_unit == (unit or "days")
+    assert "# born: # a date" in (tmp_path / "draft.yml").read_text()
