@@ -111,11 +111,23 @@ def _in_the_columns_order(cells: Cells, readings: DateReadings) -> np.ndarray:
         claim = f'has dates with the day first, such as "{example}", and with the month first:'
         raise cells.error(only_month_first, claim, f"{_YEAR_FIRST}.")
     if only_day_first.any() or only_month_first.any():
+        _refuse_half_converted(cells, day_first, month_first)
         return readings.day_first if only_day_first.any() else readings.month_first
     if (undecided := np.abs(day_first - month_first) > 0).any():
         advice = f"{_YEAR_FIRST} or, in a params file, set `read: {{dates: day_first}}` or `month_first`."
         raise cells.error(undecided, "could have the day or the month first:", advice)
     return readings.day_first
+
+
+def _refuse_half_converted(cells: Cells, day_first: np.ndarray, month_first: np.ndarray) -> None:
+    """A spreadsheet set to the other order leaves 25/03/2020 as text, and makes 03/04/2020 the wrong date."""
+    converted = pd.DatetimeIndex(np.unique(day_first[day_first == month_first]).astype("datetime64[D]"))
+    left_open = np.abs(day_first - month_first) > 0
+    if (converted.day != converted.month).sum() > 2 and (converted.day <= 12).all() and not left_open.any():
+        raise DataError(
+            f"`{cells.name}` mixes dates, none past the 12th, with text such as 31/12/2020. A spreadsheet may "
+            "have swapped their days and months. Export the column again from its source."
+        )
 
 
 def coded_durations(cells: Cells, codes: Sequence[str]) -> np.ndarray:

@@ -61,8 +61,8 @@ def draft_params(
         if not _ADVISES_A_SETTING.search(str(error)):
             raise
         raise DataError(
-            f"{error}\n`ipdma init` has no option for such a setting, and wrote nothing. "
-            "Correct the data, or write a params file by hand (docs/data.md)."
+            f"{error}\n`ipdma init` wrote nothing. Correct the data, use an option of `ipdma init --help`, "
+            "or put that setting in a params file of your own (docs/data.md)."
         ) from error
 
 

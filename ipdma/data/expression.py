@@ -112,7 +112,7 @@ class _Evaluation:
     def _numeric(self, operation: object, nodes: Sequence[ast.expr]) -> Cells:
         operands = [*map(self.value, nodes)]
         if _has_dates(nodes, operands):
-            return self._of_dates(operation, self._days(nodes, operands))
+            return self._of_dates(operation, nodes, operands)
         result = self._computed(operation, [cells.only_numbers() for cells in operands])
         return replace(result, days_per_unit=_days_per_unit(operation, nodes, operands))
 
@@ -121,9 +121,10 @@ class _Evaluation:
         unknown = reduce(np.logical_or, map(np.isnan, operands)) | ~np.isfinite(result)
         return self._result(np.where(unknown, np.nan, result))
 
-    def _of_dates(self, operation: object, days: Sequence[np.ndarray]) -> Cells:
+    def _of_dates(self, operation: object, nodes: Sequence[ast.expr], operands: Sequence[Cells]) -> Cells:
         if operation not in _OF_DATES:
             raise DataError(f"`{self.text}` calculates with a date. {_WHAT_DATES_CAN}")
+        days = self._days(nodes, operands)
         if operation is ast.Sub:
             return replace(self._result(days_between(start=days[1], end=days[0])), days_per_unit=1)
         result = self._computed(operation, days)

@@ -128,6 +128,8 @@ def _how_to_read(saved: SavedModel) -> str:
         any(name in own.inputs for name, own in derived)
         and "Where a name is on both sides of “=”, the one on the right is the raw value.",
         any("log(" in str(own.derive) for _, own in derived) and "Here log is the natural logarithm.",
+        any(own.is_date for own in saved.derivations.columns.values())
+        and "One date minus another is the number of days between them.",
     )
 
 

@@ -11,8 +11,11 @@ import rdata
 import xlsxwriter
 from rdata.conversion.to_r import build_r_list, build_r_object
 
+from ipdma.data import events
 from ipdma.data.example import raw_example
+from ipdma.data.harmonise import Harmoniser
 from ipdma.data.load import load_cohort
+from ipdma.data.sources import open_sources
 from ipdma.errors import DataError
 from tests.data import raw_values
 from tests.data.projects import load, participants, settings, with_cells
@@ -21,14 +24,14 @@ DAYS = np.arange(90) * 13 + 1.0
 ENTRY = pd.Series(pd.Timestamp("1968-01-03") + pd.to_timedelta(np.arange(90) * 211, "D"))
 EXIT = ENTRY + pd.to_timedelta(DAYS, "D")
 DATED = participants().assign(entry=ENTRY, exit=EXIT)
-OUTCOME = {"column": "dead", "time": "time", "horizon": 5}
+OUTCOME = {"column": "dead", "time": "time", "horizon": 100}
 
 
 def follow_up(data, derive="exit - entry", unit=None, variables=None, **keys):
     variables = ({"time": {"derive": derive}} if derive else {}) | (variables or {})
     keys |= {"outcome": OUTCOME | {"time_unit": unit}, "variables": variables}
-    cohort = load_cohort(settings(**keys), data)
-    return cohort.frame["time"].to_numpy()
+    given = settings(**keys)
+    return events.follow_up(Harmoniser(given, open_sources(given, data)).column("time"))
 
 
 def written(layout, frame=DATED):
@@ -46,7 +49,9 @@ def write_r(path, columns):
     frame = participants().assign(
         **{name: np.asarray(numbers, float) for name, (numbers, _) in columns.items()}
     )
-    content = rdata.conversion.convert_python_to_r_data(frame)
+    content = rdata.conversion.convert_python_to_r_data(
+        frame.astype(dict.fromkeys(["centre", "sex", "pupil"], object))
+    )
     for name, (_, attributes) in columns.items():
         column = content.object.value[list(frame).index(name)]
         column.attributes = build_r_list(
@@ -173,6 +178,13 @@ ISO = written("%Y-%m-%d")
         (with_cells(ISO, "exit", {4: "9999-12-31"}), "exit - entry", "9999-12-31.*missing_codes"),
         (with_cells(ISO, "exit", {4: "44000"}), "exit - entry", "should hold dates.*44000"),
         (with_cells(written("%Y%m%d"), "exit", {4: "99999999"}), "exit - entry", "should hold dates"),
+        (
+            ISO.assign(
+                exit=np.where(EXIT.dt.day > 12, written("%d/%m/%Y")["exit"], written("%Y-%d-%m")["exit"])
+            ),
+            "exit - entry",
+            "swapped",
+        ),
         (ISO.assign(entry=43831), "exit - entry", "`entry`, which holds plain numbers"),
         (ISO, "exit - 30", "a date with a number"),
         (ISO, "exit > 2020-01-01", "a date with a number"),
@@ -203,9 +215,8 @@ def test_dates_are_chosen_and_compared():
         np.testing.assert_array_equal(follow_up(data, derive), DAYS)
     np.testing.assert_array_equal(follow_up(data.assign(death=None), "first(death, exit) - entry"), DAYS)
     np.testing.assert_array_equal(follow_up(data, "first(death == exit, 0)"), died)
-    closed = follow_up(
-        data, 'min(exit, "2000-06-30") - entry', eligibility=[{"keep": 'entry < "2000-01-01"'}]
-    )
+    keys = {"variables": {"time": {"derive": 'min(exit, "2000-06-30") - entry'}}, "outcome": OUTCOME}
+    closed = load(data, eligibility=[{"keep": 'entry < "2000-01-01"'}], **keys).frame["time"]
     expected = (EXIT.clip(upper=pd.Timestamp("2000-06-30")) - ENTRY).dt.days
     np.testing.assert_array_equal(closed, expected[ENTRY < "2000-01-01"])
 

@@ -201,7 +201,8 @@ def test_competing_events_are_censored_once_declared_and_zero_times_work():
     ("data", "keys", "message"),
     [
         (with_cells(DATA, "age", {4: "old"}), {}, r'`age` should hold numbers, but holds "old" \(row 5'),
-        (DATA.assign(age=DATA["age"].astype(str) + " years"), {}, "looks like a measurement"),
+        (DATA.assign(age=DATA["age"].astype(str) + " kg"), {}, "looks like a measurement"),
+        (DATA.assign(age=DATA["age"].astype(str) + " years"), {}, "holds durations. Give it the `unit`"),
         (with_cells(DATA, "sex", {0: "M"}), {}, '"Male" may be the same as "M"'),
         (
             with_cells(DATA, "sex", {0: "X"}),

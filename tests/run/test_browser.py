@@ -81,6 +81,8 @@ def published(model, **settings):
 
 
 RAW = raw_frame().assign(risk=np.resize([0, 0.01, 0.4, 1], 600), flag=np.resize([True, False, False], 600))
+RAW["born"] = (np.datetime64("1950-01-01") + 17 * np.arange(600)).astype(str)
+RAW["seen"] = (np.datetime64("2020-01-01") + np.arange(600)).astype(str)
 EXPRESSIONS = [
     "sqrt(weight) * exp(-cm / 3) - log10(crp) + floor(cm) ^ 2 / +abs(-height)",
     "mean(weight, height, 3) / max(cm, 2, crp)",
@@ -100,6 +102,7 @@ FROM_RAW_VALUES = [
         variables={key: EVERYTHING["predictors"][key] for key in ("sysbp", "sex")},
     ),
     published({"risk": "risk"}),
+    saved(RAW, predictors={"years": {"derive": '(min(seen, "2020-01-10") - born) / 365.25'}}),
 ]
 
 
