@@ -125,8 +125,8 @@ def _refuse_half_converted(cells: Cells, day_first: np.ndarray, month_first: np.
     left_open = np.abs(day_first - month_first) > 0
     if (converted.day != converted.month).sum() > 2 and (converted.day <= 12).all() and not left_open.any():
         raise DataError(
-            f"`{cells.name}` mixes dates, none past the 12th, with text such as 31/12/2020. A spreadsheet may "
-            "have swapped their days and months. Export the column again from its source."
+            f"`{cells.name}` mixes dates, none past the 12th, with text such as 31/12/2020. A spreadsheet "
+            "may have swapped their days and months. Export the column again from its source."
         )
 
 
