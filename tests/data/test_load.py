@@ -271,7 +271,7 @@ def test_competing_events_are_censored_once_declared_and_zero_times_work():
         (DATA, {"eligibility": [{"keep": "agee > 1"}]}, "no column `agee`"),
         (DATA, {"search": {"sought": 2}}, "does not add up"),
     ],
-    ids=range(33),
+    ids=range(34),
 )
 def test_errors_name_the_column_and_the_way_out(data, keys, message):
     with pytest.raises(DataError, match=message):
