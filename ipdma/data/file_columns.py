@@ -217,6 +217,8 @@ class FileColumns:
     def _add_derivation(self, file: _File, name: str, own: Derivation) -> str:
         """Returns the column's name in this project."""
         columns, ours, cells = self.derivations.columns, self._ours[name], file.patients.columns.get(name)
+        if own.is_date and name in columns and not columns[name].derive:
+            columns[name] = columns[name].model_copy(update={"is_date": True, "example": own.example})
         if ours.steps and own.steps == ours.steps and cells and _same(cells, self._project.cells(name)):
             return name
         new = name

@@ -331,6 +331,16 @@ def test_a_model_takes_raw_dates_and_holds_nobodys():
         raw_values.risks(model, patients.assign(born="01/03/1980"))
 
 
+def test_a_validation_still_knows_which_inputs_are_dates(tmp_path):
+    frame = raw_values.raw_frame(90).assign(born=ENTRY, seen="2022-03-17")
+    model = raw_values.saved(frame, predictors={"age": {"derive": "(seen - born) / 365.25"}})
+    (tmp_path / "model.json").write_text(model.to_json(), encoding="utf-8")
+    keys = {"workflow": "validate", "models": {"Old": {"file": tmp_path / "model.json"}}}
+    cohort = raw_values.cohort_of(frame, variables={"born": {"missing_codes": ["1900-01-01"]}}, **keys)
+    np.testing.assert_allclose(cohort.frame["age"], (pd.Timestamp("2022-03-17") - ENTRY).dt.days / 365.25)
+    assert cohort.history.derivations["born"].is_date and cohort.history.derivations["seen"].is_date
+
+
 def test_a_model_takes_durations_in_its_own_unit():
     model = raw_values.saved(
         raw_values.raw_frame(90).assign(wait=HOURS), predictors={"wait": {"unit": "hours"}}
