@@ -1,45 +1,43 @@
-"""The command's own tables and model file against the truth, in random consortia. See docs/simulations.md.
+"""The command's own tables and model file against the truth, in random consortia. See docs/simulations.md."""
 
-python -m tests.simulations.consortia FOLDER FIRST LAST   runs those scenarios that the folder lacks
-"""
-
-import sys
+import argparse
 import time
 import traceback
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, logit, ndtri, stdtrit
+from scipy.special import logit, ndtri, stdtrit
 from scipy.stats.qmc import Sobol
 
 import ipdma
 from ipdma.report.blocks import ModelFile
-from tests.simulations.scenarios import Scenario
+from tests.simulations.scenarios import MOST_PARTICIPANTS, Scenario, Studies
+from tests.simulations.summaries import summarise
+from tests.simulations.timed_scenarios import TimedScenario
+from tests.simulations.truths import log_hazard_of_risk
 from tests.stages import run_on
 
 NEW_STUDIES = 256
 IMPUTATIONS, IMPUTATIONS_OF_MANY_STUDIES, MANY_STUDIES = 5, 3, 50
 # The stages that nothing scores take half the time, and run only to show that they finish.
 ALL_STAGES_EVERY = 5
-LINKS = {"c": logit, "slope": lambda x: x, "citl": lambda x: x, "oe": np.log}
+LINKS = {"c": logit, "c_uno": logit, "auc": logit, "slope": lambda x: x, "citl": lambda x: x, "oe": np.log}
 # A between-study SD below this share of the estimate's standard error counts as nothing varying.
 CONSTANT = 0.1
 
 
-def true_performance(risk, lp):
-    """In an infinitely large study with these true risks and predictions, on the pooling scales."""
-    x, line, shift = np.column_stack([np.ones(len(lp)), lp]), np.array([0.0, 1.0]), 0.0
-    for _ in range(8):
-        fitted, moved = expit(x @ line), expit(lp + shift)
-        line += np.linalg.solve(x.T * (fitted * (1 - fitted)) @ x, x.T @ (risk - fitted)).clip(-1, 1)
-        shift += np.clip(np.sum(risk - moved) / np.sum(moved * (1 - moved)), -1, 1)
-    cases = risk[np.argsort(lp)]
-    c = cases @ (np.cumsum(1 - cases) - (1 - cases) / 2) / cases.sum() / (1 - cases).sum()
-    return {"c": logit(c), "slope": line[1], "citl": shift, "oe": np.log(risk.mean() / expit(lp).mean())}
+@dataclass
+class Truth:
+    scenario: Scenario
+    drawn: Studies
+    """The studies that gave the data."""
+    new: Studies
+    """Others from the same population."""
 
 
 def scored(kind, row, truths, link=lambda x: x):
@@ -63,31 +61,72 @@ def scored(kind, row, truths, link=lambda x: x):
     return result
 
 
-def score_performance(scenario, new, table, coefficients, label):
-    truths = []
-    for shifts, own in zip(new.shifts, new.coefficients, strict=True):
+def score_performance(truth, table, coefficients, label):
+    scenario, new, truths = truth.scenario, truth.new, []
+    for number, (shifts, own) in enumerate(zip(new.shifts, new.coefficients, strict=True)):
         x = scenario.terms(scenario.participants(shifts, scenario.latent)).to_numpy()
-        truths.append(true_performance(expit(own[0] + x @ own[1:]), coefficients[0] + x @ coefficients[1:]))
+        true_lp, lp = own[0] + x @ own[1:], coefficients[0] + x @ coefficients[1:]
+        truths.append(scenario.true_performance(new, number, true_lp, lp))
     truths = pd.DataFrame(truths)
-    for row in table[table["measure"].isin(list(LINKS))].itertuples():
+    for row in table[table["measure"].isin(truths.columns)].itertuples():
         yield scored(f"{label} {row.measure}", row, truths[row.measure].to_numpy(), LINKS[row.measure])
 
 
-def score_risks(scenario, new, shown, folder, label, rng):
+def errors_by_fifth(kind, predicted, average, drawn):
+    """In points, against the risks from the mean coefficients of all studies and of those drawn."""
+    errors = 100 * pd.DataFrame({"against_average": predicted - average, "against_drawn": predicted - drawn})
+    fifth = pd.qcut(np.argsort(np.argsort(average)), 5, labels=False) + 1
+    means = errors.assign(true_risk=100 * average, fifth=fifth).groupby("fifth", as_index=False).mean()
+    return means.assign(kind=kind).to_dict("records")
+
+
+def score_risks(truth, shown, folder, label, rng, origin=""):
+    scenario, new = truth.scenario, truth.new
     (folder / "model.json").write_text(next(b.json for b in shown.blocks if isinstance(b, ModelFile)))
     study = np.repeat(np.arange(NEW_STUDIES), 8)
     patients = scenario.participants(new.shifts[study], rng.normal(size=(len(study), scenario.p + 2)))
-    truth = expit(scenario.linear_predictor(patients, new.coefficients[study]))
     risks = ipdma.predict(folder / "model.json", patients)
-    if risks["lower"].notna().any():
-        covered = (risks["lower"] <= truth) & (truth <= risks["upper"])
-        x = scenario.terms(patients).to_numpy()
-        distance = np.vecdot((x - x.mean(axis=0)) @ np.linalg.inv(np.cov(x.T)), x - x.mean(axis=0))
-        yield {"kind": f"{label} risk", "pi": covered.mean()}
-        yield {"kind": f"{label} unusual risk", "pi": covered[distance > np.quantile(distance, 0.9)].mean()}
+    x = scenario.terms(patients).to_numpy()
+    distance = np.vecdot((x - x.mean(axis=0)) @ np.linalg.inv(np.cov(x.T)), x - x.mean(axis=0))
+    unusual = distance > np.quantile(distance, 0.9)
+    average = scenario.studies(np.zeros((1, scenario.width)))
+
+    def true_risks(studies, suffix, rows=None):
+        coefficients = scenario.by_horizon(studies)[suffix]
+        coefficients = coefficients.mean(axis=0) if rows is None else coefficients[rows]
+        return scenario.natural(scenario.linear_predictor(patients, coefficients))
+
+    for suffix in scenario.by_horizon(new) if label == "developed" else [""]:
+        name = f"{label} earlier" if suffix else label
+        predicted, lower, upper = (risks[column + suffix].to_numpy() for column in ("risk", "lower", "upper"))
+        yield from errors_by_fifth(
+            f"{name} mean risk{origin}",
+            predicted,
+            true_risks(average, suffix),
+            true_risks(truth.drawn, suffix),
+        )
+        if np.isfinite(lower).any():
+            own = true_risks(new, suffix, study)
+            covered = (lower <= own) & (own <= upper)
+            yield {"kind": f"{name} risk", "pi": covered.mean()}
+            yield {"kind": f"{name} unusual risk", "pi": covered[unusual].mean()}
 
 
-def score_develop(scenario, new, shown, folder, rng):
+def score_periods(truth, shown, intercepts):
+    """The average participant's risks in periods that begin and end where times are known."""
+    scenario, powers = truth.scenario, truth.new.powers
+    periods = [("horizon", row.start, row.end, row) for row in shown.tables["horizon_risks"].itertuples()]
+    for row in shown.tables["landmark_risks"].itertuples():
+        periods.append(("landmark", row.landmark, row.landmark + scenario.span / 2, row))
+    for name, start, end, row in periods:
+        if scenario.ties == "visits" and (start % 1 or end % 1):
+            continue
+        rise = (end / scenario.span) ** powers - (start / scenario.span) ** powers
+        yield scored(f"{name} table", row, intercepts + np.log(rise), log_hazard_of_risk)
+
+
+def score_develop(truth, shown, folder, rng):
+    scenario, new = truth.scenario, truth.new
     centres = shown.tables["coding"].set_index("term")["centre"][scenario.names].to_numpy()
     truths = dict(zip(scenario.names, new.coefficients[:, 1:].T, strict=True))
     truths["intercept"] = new.coefficients @ np.append(1, centres)
@@ -99,27 +138,33 @@ def score_develop(scenario, new, shown, folder, rng):
     final = shown.tables["model_coefficients"].set_index("term")["estimate"].fillna(0)
     effects = final[scenario.names].to_numpy()
     uncentred = np.append(final["intercept"] - effects @ centres, effects)
-    yield from score_performance(scenario, new, shown.tables["iecv_pooled"], uncentred, "cross-validated")
-    yield from score_risks(scenario, new, shown, folder, "developed", rng)
+    yield from score_performance(truth, shown.tables["iecv_pooled"], uncentred, "cross-validated")
+    yield from score_risks(truth, shown, folder, "developed", rng)
+    if isinstance(scenario, TimedScenario) and not scenario.competing and scenario.entry == "none":
+        yield from score_periods(truth, shown, truths["intercept"])
     yield {"kind": "variant", "message": shown.tables["model_comparison"].query("selected")["model"].item()}
 
 
-def score_validate(scenario, new, shown, folder, rng, published):
-    yield from score_performance(scenario, new, shown.tables["validation_pooled"], published, "validated")
+def score_validate(truth, shown, folder, rng, published):
+    yield from score_performance(truth, shown.tables["validation_pooled"], published, "validated")
     for row in shown.tables.get("marker_effects", pd.DataFrame()).itertuples():
         yield scored("marker", row, np.zeros(1), np.log)
     if "updating_test" in shown.tables:
         chosen = shown.tables["updating_test"].query("selected")["method"].item()
-        if published is scenario.mean:
+        is_true = published is truth.scenario.mean
+        if is_true:
             yield {"kind": "kept the effects", "ci": float(chosen in ("original", "intercept"))}
-        yield from score_risks(scenario, new, shown, folder, "updated", rng)
+        origin = " of the true model" if is_true else " of a flawed model"
+        yield from score_risks(truth, shown, folder, "updated", rng, origin)
 
 
-def run(number):
+def run(number, timed=False, most_participants=MOST_PARTICIPANTS):
     """Every third scenario validates the true average model or a flawed one. The others develop one."""
     rng = np.random.default_rng(number)
-    scenario, validating = Scenario(rng), number % 3 == 2
-    data = scenario.data(rng)
+    scenario = (TimedScenario if timed else Scenario)(rng, most_participants)
+    validating = number % 3 == 2
+    drawn = scenario.studies(rng.normal(size=(scenario.k, scenario.width)))
+    data = scenario.data(drawn, rng)
     new = scenario.studies(ndtri(Sobol(scenario.width, seed=rng).random(NEW_STUDIES)))
     settings, score = scenario.settings(), score_develop
     if validating:
@@ -135,6 +180,7 @@ def run(number):
     skip = ["robustness", *(["good_performance"] if validating else ["case_mix", "predictions"])]
     imputations = IMPUTATIONS_OF_MANY_STUDIES if scenario.k > MANY_STUDIES else IMPUTATIONS
     settings |= {
+        "outcome": scenario.outcome(),
         "missing": {"imputations": imputations},
         "stages": {"skip": skip if number % ALL_STAGES_EVERY else []},
     }
@@ -144,59 +190,43 @@ def run(number):
             shown = run_on(data, Path(name), **settings)
             shown.check_well_formed()
             rows = [{"kind": "finished", "seconds": time.process_time() - started}]
-            rows += score(scenario, new, shown, Path(name), rng)
+            rows += score(Truth(scenario, drawn, new), shown, Path(name), rng)
         except ipdma.IpdmaError as error:
             rows = [{"kind": "refused", "message": str(error)}]
         except Exception:
             rows = [{"kind": "traceback", "message": traceback.format_exc()}]
-    about = {
-        key: getattr(scenario, key)
-        for key in ("k", "p", "varying", "gaps", "shape", "confounding", "case_controls")
-    }
-    return pd.DataFrame(rows).assign(
-        scenario=number, events=data.groupby("study")["y"].sum().median(), **about
+    events = (data["y"] == 1).groupby(data["study"]).sum().median()
+    return pd.DataFrame(rows).assign(scenario=number, events=events, **scenario.about())
+
+
+def save(number, path, **options):
+    run(number, **options).to_csv(path, index=False)
+
+
+def main():
+    parser = argparse.ArgumentParser(
+        description="Run the scenarios that the folder lacks, and summarise all."
     )
-
-
-def coverage(results, column):
-    """Per cent, by kind and group. Each scenario counts once."""
-    rows = results.dropna(subset=column)
-    rows = rows.groupby(["scenario", "kind"], as_index=False)[[column, "k", "p", "events"]].mean()
-    together = rows.drop(columns="kind").groupby("scenario", as_index=False).mean().assign(kind="all kinds")
-    rows = pd.concat([together, rows], ignore_index=True)
-    groups = {
-        "All": pd.Series("", rows.index),
-        "Studies": pd.cut(rows["k"], [2, 4, 9, 29, 200], labels=["3–4", "5–9", "10–29", "30–200"]),
-        "Predictors": pd.cut(rows["p"], [2, 5, 11, 25], labels=["3–5", "6–11", "12–25"]),
-        "Events": pd.cut(rows["events"], [-1, 9.9, 49.9, np.inf], labels=["<10", "10–49", "≥50"]),
-    }
-    tables = {name: rows.pivot_table(column, "kind", by, observed=True) for name, by in groups.items()}
-    table = 100 * pd.concat(tables, axis=1)
-    table["MC error", ""] = 100 * rows.groupby("kind")[column].sem()
-    return table.round(1)
-
-
-def summarise(results):
-    print(
-        results["kind"].value_counts()[lambda counts: counts.index.isin(["finished", "refused", "traceback"])]
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("first", type=int)
+    parser.add_argument("last", type=int)
+    parser.add_argument("--timed", action="store_true", help="draw times to event, not binary outcomes")
+    parser.add_argument(
+        "--most-participants",
+        type=int,
+        default=MOST_PARTICIPANTS,
+        help="cap a consortium's size, unless it would have too few events; give each cap its own folder",
     )
-    for column in ("ci", "pi", "pi_constant"):
-        print(f"\n{column}\n{coverage(results, column).to_string()}")
-    widths = results.groupby("kind")[["width", "classical"]].mean().dropna()
-    print(
-        "\nWidth against the classical interval\n",
-        (widths["width"] / widths["classical"]).round(2).to_string(),
-    )
-
-
-def save(number, folder):
-    run(number).to_csv(folder / f"{number}.csv", index=False)
+    given = parser.parse_args()
+    given.folder.mkdir(exist_ok=True)
+    prefix = "timed_" if given.timed else ""
+    paths = {number: given.folder / f"{prefix}{number}.csv" for number in range(given.first, given.last + 1)}
+    lacking = {number: path for number, path in paths.items() if not path.exists()}
+    save_one = partial(save, timed=given.timed, most_participants=given.most_participants)
+    with ProcessPoolExecutor() as workers:
+        list(workers.map(save_one, lacking, lacking.values()))
+    summarise(pd.concat(map(pd.read_csv, paths.values()), ignore_index=True))
 
 
 if __name__ == "__main__":
-    folder, numbers = Path(sys.argv[1]), range(int(sys.argv[2]), int(sys.argv[3]) + 1)
-    folder.mkdir(exist_ok=True)
-    lacking = [number for number in numbers if not (folder / f"{number}.csv").exists()]
-    with ProcessPoolExecutor() as workers:
-        list(workers.map(partial(save, folder=folder), lacking))
-    summarise(pd.concat([pd.read_csv(folder / f"{number}.csv") for number in numbers], ignore_index=True))
+    main()

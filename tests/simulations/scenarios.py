@@ -8,6 +8,8 @@ from scipy.optimize import brentq
 from scipy.special import expit, ndtri
 from scipy.stats.qmc import Sobol
 
+from tests.simulations.truths import true_binary_performance
+
 KINDS = {"normal": 0.35, "skewed": 0.2, "binary": 0.25, "rare": 0.1, "category": 0.1}
 KNOTS = (-1.5, -0.5, 0.5, 1.5)
 MOST_PARTICIPANTS = 30_000
@@ -36,7 +38,11 @@ class Studies:
 class Scenario:
     """x0 is always a normal number and x1 binary. They carry the shape, interaction and confounding."""
 
-    def __init__(self, rng):
+    risk_range = (0.02, 0.4)
+    natural = staticmethod(expit)
+    observed_share = 1
+
+    def __init__(self, rng, most_participants=MOST_PARTICIPANTS):
         self.k = int(log_uniform(rng, 3, 201))
         self.p = p = int(log_uniform(rng, 3, 26))
         self.kinds = ["normal", "binary", *rng.choice(list(KINDS), p - 2, p=list(KINDS.values()))]
@@ -51,7 +57,7 @@ class Scenario:
         self.confounding = rng.choice([-1, 1]) * rng.uniform(0.2, 0.6) * (rng.random() < 0.35)
         if self.confounding:
             self.case_mix[0] = rng.uniform(0.4, 0.8)
-        self.risk = log_uniform(rng, 0.02, 0.4)
+        self.risk = log_uniform(rng, *self.risk_range)
         self.tau = rng.uniform(0.1, 0.7)
         self.varying = rng.choice(["none", "together", "each", "one"], p=[0.2, 0.25, 0.35, 0.2])
         self.gaps = rng.choice(["none", "sporadic", "systematic"], p=[0.6, 0.25, 0.15])
@@ -62,7 +68,8 @@ class Scenario:
         self.names = list(terms)
         self._draw_coefficients(terms, rng)
         needed = max(FEWEST_EVENTS, FEWEST_EVENTS_PER_TERM * len(self.names)) / self.risk
-        total = np.clip(self.k * log_uniform(rng, 30, 2000), needed, MOST_PARTICIPANTS)
+        needed /= self.observed_share
+        total = max(min(self.k * log_uniform(rng, 30, 2000), most_participants), needed)
         sizes = np.exp(rng.normal(0, rng.uniform(0.4, 1.2), self.k))
         self.sizes = np.maximum(total * sizes / sizes.sum(), 6).astype(int)
 
@@ -74,7 +81,7 @@ class Scenario:
         effects[is_spline] = np.array([0.6, -1.2])[: is_spline.sum()] * effects[0]
         effects *= rng.uniform(0.6, 1.5) / (x @ effects).std()
         lp = x @ effects
-        self.mean = np.append(brentq(lambda a: expit(a + lp).mean() - self.risk, -30, 30), effects)
+        self.mean = np.append(brentq(lambda a: self.natural(a + lp).mean() - self.risk, -30, 30), effects)
         own = np.diag(per_sd * ~is_spline)
         directions = {
             "none": own[:0],
@@ -133,28 +140,44 @@ class Scenario:
     def linear_predictor(self, frame, coefficients):
         return coefficients[..., 0] + np.vecdot(self.terms(frame).to_numpy(), coefficients[..., 1:])
 
-    def data(self, rng):
-        studies, parts = self.studies(rng.normal(size=(self.k, self.width))), []
-        for number, size in enumerate(self.sizes):
-            sampled = number < self.case_controls
-            drawn = int(size / 2 / self.risk) + size if sampled else size
-            frame = self.participants(studies.shifts[number], rng.normal(size=(drawn, self.p + 2)))
-            frame["y"] = 1 * (
-                rng.random(drawn) < expit(self.linear_predictor(frame, studies.coefficients[number]))
-            )
-            parts.append(
-                (frame.groupby("y").head(size // 2) if sampled else frame).assign(study=f"S{number}")
-            )
+    def sample(self, studies, number, size, rng):
+        sampled = number < self.case_controls
+        drawn = int(size / 2 / self.risk) + size if sampled else size
+        frame = self.participants(studies.shifts[number], rng.normal(size=(drawn, self.p + 2)))
+        frame["y"] = 1 * (
+            rng.random(drawn) < expit(self.linear_predictor(frame, studies.coefficients[number]))
+        )
+        return frame.groupby("y").head(size // 2) if sampled else frame
+
+    def data(self, studies, rng):
+        parts = [
+            self.sample(studies, number, size, rng).assign(study=f"S{number}")
+            for number, size in enumerate(self.sizes)
+        ]
         data = pd.concat(parts, ignore_index=True)
         data["marker"] = rng.normal(size=len(data)) + 0.3 * data["x1"]
         if self.gaps != "none":
             for name in rng.choice(["x0", *data.columns[2 : self.p]], 2, replace=False):
-                chance = expit(rng.uniform(-3, -1) + 0.6 * data["x1"] + 0.5 * data["y"])
+                chance = expit(rng.uniform(-3, -1) + 0.6 * data["x1"] + 0.5 * (data["y"] == 1))
                 data[name] = data[name].mask(rng.random(len(data)) < chance)
             if self.gaps == "systematic":
                 lacking = [f"S{number}" for number in range(self.k - self.k // 4, self.k)]
                 data[name] = data[name].mask(data["study"].isin(lacking))
         return data
+
+    def by_horizon(self, studies):
+        """Their coefficients, under the suffix of each risk that `ipdma.predict` gives."""
+        return {"": studies.coefficients}
+
+    def true_performance(self, studies, number, true_lp, lp):
+        return true_binary_performance(true_lp, lp)
+
+    def about(self):
+        features = ("k", "p", "risk", "varying", "gaps", "shape", "confounding", "case_controls")
+        return {name: getattr(self, name) for name in features}
+
+    def outcome(self):
+        return "y"
 
     def settings(self):
         """For developing a model of the right form."""
