@@ -60,9 +60,11 @@ def summarise(results):
     if "message" in results:
         for row in endings.dropna(subset="message").itertuples():
             print(f"{row.scenario}: {row.message.strip().splitlines()[-1][:150]}")
-    for column in results.columns.intersection(["missing", "ci", "pi", "pi_constant"]):
+    for column in results.columns.intersection(["ci", "pi", "pi_constant"]):
         for grouping in (groups_by_size, groups_by_outcome):
             print(f"\n{column}\n{coverage(results, column, grouping).to_string()}")
+    if "missing" in results and results["missing"].any():
+        print(f"\nNo interval\n{coverage(results, 'missing', groups_by_outcome).to_string()}")
     if "width" in results:
         widths = results.groupby("kind")[["width", "classical"]].mean().dropna()
         ratios = (widths["width"] / widths["classical"]).round(2)

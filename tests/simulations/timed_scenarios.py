@@ -16,6 +16,8 @@ from tests.simulations.truths import risk_of_log_hazard, true_timed_performance
 
 CENSORED_BY_HORIZON = {"none": (0, 0), "light": (0.02, 0.15), "heavy": (0.1, 0.7)}
 STARTING_AGE = 50
+# Daily ties matter to c only in the first days, where a falling hazard crowds the events.
+TIED_STEPS = 10
 
 
 @dataclass
@@ -189,7 +191,9 @@ class TimedScenario(Scenario):
             u = baseline[:, None] ** (1 / power)
             return np.mean((entry < u) & (u <= last_seen + 1e-9), axis=1)
 
-        visits = (np.arange(self.steps + 1) / self.steps) ** power if self.ties == "visits" else None
+        visits = np.zeros(1)
+        if self.steps:
+            visits = (np.arange(min(self.steps, TIED_STEPS) + 1) / self.steps) ** power
         truths = true_timed_performance(true_lp, lp, observed, visits)
         # Here the unweighted c depends on which pairs an estimator chooses to compare.
         if self.entry != "none" or (self.competing and (self.censoring != "none" or self.ending_early)):

@@ -13,7 +13,8 @@ def risk_of_log_hazard(lp):
 
 
 def log_hazard_of_risk(risk):
-    return np.log(-np.log1p(-risk))
+    """A limit that has rounded to 1 stays finite."""
+    return np.log(-np.log1p(-np.minimum(risk, 1 - 1e-15)))
 
 
 def concordance(cases, controls, weights):
@@ -50,24 +51,25 @@ def cox_slope(density, survival, lp, weights):
     return slope
 
 
-def true_timed_performance(true_lp, lp, observed, visits=None):
+def true_timed_performance(true_lp, lp, observed, visits):
     """Up to the horizon, among those who are event-free at the start.
 
     Time is measured by the baseline cumulative hazard, which is 1 at the horizon. `observed` gives the
     chance of being under observation at such times, which matters to the unweighted c and to the slope.
-    Events between the same two `visits` are tied for c. Calibration is that of the exact times.
+    For c, events between the same two `visits` are tied, and times after the last are exact. Calibration
+    is always that of the exact times.
     """
     order = np.argsort(lp)
     hazard, lp = np.exp(true_lp[order]), lp[order]
     risk = -np.expm1(-hazard)
     survival = np.exp(-np.outer(BASELINE, hazard))
     density = survival * hazard
-    if visits is None:
-        cases, controls, weights, seen = density, survival, WEIGHTS, observed(BASELINE)
-    else:
-        at_visits = np.exp(-np.outer(visits, hazard))
-        cases, controls = -np.diff(at_visits, axis=0), at_visits[1:]
-        weights, seen = np.ones(len(cases)), observed(visits[1:])
+    at_visits, later = np.exp(-np.outer(visits, hazard)), visits[-1] + (1 - visits[-1]) * BASELINE
+    at_later = np.exp(-np.outer(later, hazard))
+    cases = np.vstack([-np.diff(at_visits, axis=0), at_later * hazard])
+    controls = np.vstack([at_visits[1:], at_later])
+    weights = np.append(np.ones(len(visits) - 1), (1 - visits[-1]) * WEIGHTS)
+    seen = observed(np.append(visits[1:], later))
     return {
         "c": concordance(cases, controls, weights * seen**2),
         "c_uno": concordance(cases, controls, weights),
