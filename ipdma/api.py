@@ -11,11 +11,9 @@ from pydantic import ValidationError
 
 from ipdma.analysis import calibration, cross_validation, effects, final_model, global_model, study_covariates
 from ipdma.analysis.building.model import BuiltModel, Procedure, build_model
-from ipdma.analysis.horizons import equations_at_other_horizons
 from ipdma.analysis.performance import Scorer
 from ipdma.data.coding import Coding
 from ipdma.data.cohort import Cohort
-from ipdma.data.equation import Equation
 from ipdma.data.impute import impute
 from ipdma.data.load import load_cohort
 from ipdma.data.model_file import SavedModel
@@ -148,19 +146,13 @@ def fit_final_model(
         procedure = _procedure(cohort)
         shrinkage = procedure.shrinkage if procedure else 1
     separate_by = separate_by or _settings(cohort).model.separate_by
-    return final_model.fit_final_model(cohort, structure, separate_by, shrinkage, _level(cohort, level))
+    level, horizons = _level(cohort, level), _settings(cohort).horizons
+    return final_model.fit_final_model(cohort, structure, separate_by, shrinkage, level, horizons)
 
 
-def saved_model(
-    cohort: Cohort,
-    model: final_model.FinalModel,
-    level: float | None = None,
-    other_horizons: Sequence[Equation] | None = None,
-) -> SavedModel:
+def saved_model(cohort: Cohort, model: final_model.FinalModel, level: float | None = None) -> SavedModel:
     """What `model.json` holds, with an equation for each of the project's `horizons`."""
-    if other_horizons is None:
-        other_horizons = equations_at_other_horizons(cohort, model, _settings(cohort).horizons)
-    return final_model.saved_model(cohort, model, level or model.level, other_horizons)
+    return final_model.saved_model(cohort, model, level or model.level)
 
 
 def _checked(params: str | Path | None, settings: dict[str, Any]) -> Params:

@@ -108,9 +108,9 @@ def init(
     ] = None,
     time: Annotated[
         str | None,
-        Option(metavar="COLUMN", help="The column of follow-up times or, with --start, last dates."),
+        Option(metavar="COLUMN", help="The column of follow-up times or, with --start-date, last dates."),
     ] = None,
-    start: Annotated[
+    start_date: Annotated[
         str | None, Option(metavar="COLUMN", help="The column of the dates on which follow-up starts.")
     ] = None,
     time_unit: Annotated[
@@ -129,7 +129,7 @@ def init(
     from ipdma.run.draft import draft_project
 
     codes = {"event": event, "censored": censored, "competing": competing, "missing": missing}
-    times = {"time": time, "start": start, "time_unit": time_unit, "horizon": horizon}
+    times = {"time": time, "start": start_date, "time_unit": time_unit, "horizon": horizon}
     options = {name: values or () for name, values in codes.items()} | times | {"columns": _names([columns])}
     print(*draft_project(output, data, workflow, study, outcome, **options), sep="\n")
     if time and not time_unit:

@@ -9,6 +9,7 @@ from ipdma.analysis.global_model import explaining_unestimable
 from ipdma.analysis.result import Result
 from ipdma.analysis.suppression import hidden_sizes
 from ipdma.data.cohort import Cohort
+from ipdma.data.endpoint import Endpoint
 from ipdma.data.roster import Roster
 from ipdma.parallel import map_tasks
 from ipdma.stats.fixed import fit_single
@@ -27,7 +28,7 @@ class CaseMix(Result):
     """
     roster: Roster
     n_imputations: int
-    time_to_event: bool
+    endpoint: Endpoint
 
 
 def compare_case_mix(cohort: Cohort) -> CaseMix:
@@ -61,4 +62,4 @@ def compare_case_mix(cohort: Cohort) -> CaseMix:
     table.insert(0, "n", pd.Series(roster.n, dtype="Int64").mask(hidden_sizes(roster)))
     table.insert(0, "study", roster.studies)
     table = roster.withhold(table, [*STATISTICS, "events"])
-    return CaseMix(table, roster, len(imputed), cohort.endpoint.time is not None)
+    return CaseMix(table, roster, len(imputed), cohort.endpoint)

@@ -7,11 +7,12 @@ from typing import Protocol
 import numpy as np
 import pandas as pd
 
-from ipdma.analysis.final_model import for_group
+from ipdma.analysis.final_model import FinalModel, for_group
 from ipdma.analysis.performance import Validated, assess
 from ipdma.analysis.result import Result
 from ipdma.data.coding import Coding
 from ipdma.data.cohort import Cohort
+from ipdma.data.endpoint import Endpoint
 from ipdma.errors import FitError
 from ipdma.parallel import map_tasks
 from ipdma.params.develop import GlobalModel, HeldOutIntercept
@@ -69,7 +70,7 @@ class CrossValidation(Result):
     structure: Structure
     intercept: HeldOutIntercept
     data_driven: bool
-    time_to_event: bool
+    endpoint: Endpoint
 
 
 @dataclass(frozen=True)
@@ -142,8 +143,31 @@ def cross_validate(
     scorer = HeldOutModels(folds)
     performance = assess(held_out, scorer, level, tested_groups, in_pool)
     validated = Validated("Cross-validated model", scorer, held_out.analysed, performance)
-    flags = procedure is not None, bool(cohort.endpoint.time)
-    return CrossValidation(performance.table, validated, folds, failed, structure, intercept, *flags)
+    return CrossValidation(
+        table=performance.table,
+        validated=validated,
+        folds=folds,
+        failed=failed,
+        structure=structure,
+        intercept=intercept,
+        data_driven=procedure is not None,
+        endpoint=cohort.endpoint,
+    )
+
+
+def at_other_horizons(cohort: Cohort, result: CrossValidation, model: FinalModel) -> list[CrossValidation]:
+    """The same folds, with the terms and shrinkage that each arrived at, for each further horizon."""
+    return [
+        cross_validate(
+            cohort.predicting(other.endpoint),
+            other.structure,
+            model.separate_by,
+            result.intercept,
+            _Replay(cohort, result),
+            result.validated.performance.level,
+        )
+        for other in model.others
+    ]
 
 
 def with_random_intercept(

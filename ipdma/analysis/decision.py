@@ -10,7 +10,8 @@ from ipdma.analysis.performance import Validated, scored_sample
 from ipdma.analysis.result import Result
 from ipdma.analysis.validation.comparison import comparable, shared_rows
 from ipdma.analysis.validation.performance import gives_risks
-from ipdma.data.cohort import Cohort, Endpoint
+from ipdma.data.cohort import Cohort
+from ipdma.data.endpoint import Endpoint
 from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN, Roster
 from ipdma.stats.net_benefit import Benefit, net_benefit, weighted_mean
 from ipdma.stats.rubin import combine_estimates

@@ -10,7 +10,8 @@ from ipdma.analysis.contrasts import Effects, readable_effects
 from ipdma.analysis.result import Result
 from ipdma.analysis.varying import fit_varying, unmeasured_terms
 from ipdma.data.coding import Coding
-from ipdma.data.cohort import Cohort, Endpoint
+from ipdma.data.cohort import Cohort
+from ipdma.data.endpoint import Endpoint
 from ipdma.data.roster import NOT_ESTIMABLE, SHOWN, Roster
 from ipdma.errors import FitError
 from ipdma.parallel import map_tasks
@@ -45,10 +46,6 @@ class StudyFits(Result):
     n_imputations: int
     endpoint: Endpoint
     classical_intervals: bool
-
-    @property
-    def time_to_event(self) -> bool:
-        return self.endpoint.time is not None
 
     @property
     def by_firth(self) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The model that is reported and saved: one equation, or one for each group of studies."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -11,6 +12,7 @@ from ipdma.analysis.result import Result
 from ipdma.analysis.varying import fit_varying
 from ipdma.data.coding import Coding
 from ipdma.data.cohort import Cohort
+from ipdma.data.endpoint import Endpoint
 from ipdma.data.equation import Equation
 from ipdma.data.model_file import SavedModel, model_of
 from ipdma.data.roster import NOT_ESTIMABLE, SHOWN, Roster
@@ -18,6 +20,7 @@ from ipdma.errors import FitError
 from ipdma.parallel import map_tasks
 from ipdma.stats.likelihood import StudyLikelihood
 from ipdma.stats.mixed import needs_diagonal
+from ipdma.stats.performance import FEW_EVENTS
 from ipdma.stats.scales import z_quantile
 from ipdma.stats.variants import GlobalFit, Structure, combine_global_fits, fit_estimable, shrink
 from ipdma.stats.varying import VaryingModel
@@ -39,9 +42,11 @@ class FinalModel(Result):
     shrinkage: float
     coding: Coding
     roster: Roster
-    horizon: float | None
+    endpoint: Endpoint
     level: float
     classical_intervals: bool
+    others: tuple["FinalModel", ...] = ()
+    """The same terms, fitted for each further horizon."""
 
     def equations(self) -> list[Equation]:
         equations = []
@@ -55,12 +60,12 @@ class FinalModel(Result):
             )
             about = {
                 "group": group,
-                "horizon": self.horizon,
+                "horizon": self.endpoint.predicted_at,
                 "variant": self.structure.variant,
                 "by_study": by_study,
             }
             equations.append(equation.model_copy(update=about))
-        return equations
+        return equations + [equation for other in self.others for equation in other.equations()]
 
 
 def equation_of(fit: GlobalFit, varying: VaryingModel, level: float, classical: bool) -> Equation:
@@ -87,6 +92,34 @@ def fit_final_model(
     separate_by: str | None = None,
     shrinkage: float = 1,
     level: float = 0.95,
+    horizons: Sequence[float] = (),
+) -> FinalModel:
+    """Each of `horizons` gets its own fit, since effects may fade. One that is too scarce for the variant
+    gets common effects."""
+
+    def at_horizon(horizon: float) -> FinalModel:
+        own = cohort.predicting(cohort.endpoint.at_horizon(horizon))
+        try:
+            if own.roster.predicted_events.sum() < max(FEW_EVENTS, cohort.min_cell_count):
+                raise FitError("Too few events occur by then.")
+            with suppress(FitError):
+                return _fit_model(own, structure, separate_by, shrinkage, level)
+            simpler = replace(structure, variant="common_effect", within_studies=True)
+            return _fit_model(own, simpler, separate_by, shrinkage, level)
+        except FitError as error:
+            cause = str(error).split(". ")[0].rstrip(".")
+            raise FitError(
+                f"There is no model for a horizon of {horizon:g}. {cause}. Take it out of `horizons`."
+            ) from None
+
+    model = _fit_model(cohort, structure, separate_by, shrinkage, level)
+    return replace(
+        model, others=tuple(map(at_horizon, sorted(set(horizons) - {cohort.endpoint.predicted_at})))
+    )
+
+
+def _fit_model(
+    cohort: Cohort, structure: Structure, separate_by: str | None, shrinkage: float, level: float
 ) -> FinalModel:
     groups, coding, roster = cohort.groups(separate_by), cohort.coding, cohort.roster
     for group, members in groups.items():
@@ -130,18 +163,15 @@ def fit_final_model(
         shrinkage=shrinkage,
         coding=coding,
         roster=roster,
-        horizon=cohort.endpoint.horizon,
+        endpoint=cohort.endpoint,
         level=level,
         classical_intervals=cohort.classical_intervals,
     )
 
 
-def saved_model(
-    cohort: Cohort, model: FinalModel, level: float = 0.95, other_horizons: Sequence[Equation] = ()
-) -> SavedModel:
+def saved_model(cohort: Cohort, model: FinalModel, level: float = 0.95) -> SavedModel:
     """What `model.json` holds."""
-    equations = [*model.equations(), *other_horizons]
-    return model_of(cohort, model.coding, equations, cohort.studies, level, model.separate_by)
+    return model_of(cohort, model.coding, model.equations(), cohort.studies, level, model.separate_by)
 
 
 def _coefficient_rows(fit: GlobalFit, varying: VaryingModel, effects: Effects, level: float) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from ipdma.analysis.contrasts import Effects, readable_effects
 from ipdma.analysis.result import Result
 from ipdma.data.coding import Coding
 from ipdma.data.cohort import Cohort
+from ipdma.data.endpoint import Endpoint
 from ipdma.data.roster import NOT_ESTIMABLE, SHOWN
 from ipdma.errors import FitError
 from ipdma.parallel import generator, map_tasks
@@ -60,7 +61,7 @@ class VariantComparison(Result):
     failed_simulations: int
     n_studies: int
     n_imputations: int
-    time_to_event: bool
+    endpoint: Endpoint
 
 
 @contextmanager
@@ -195,7 +196,10 @@ def compare_variants(cohort: Cohort, settings: GlobalModel | None = None, seed: 
     structure, used = structures[chosen], fits[chosen]
     within = _fit_within_studies(cohort, structure) or used
     moved = _moved_effects(readable_effects(cohort), used, within)
-    if settings.variant == settings.intercepts == "auto" and (moved["size"] > NEGLIGIBLE_SHIFT).any():
+    distorted = settings.variant == settings.intercepts == "auto" and (moved["size"] > NEGLIGIBLE_SHIFT).any()
+    # A stratified partial likelihood is free of bias, and needs no model for the studies' baselines.
+    stratified = cohort.endpoint.is_censored and chosen == "common_effect" and within is not used
+    if distorted or stratified:
         structure, used = replace(structure, within_studies=True), within
     return VariantComparison(
         table=table,
@@ -209,7 +213,7 @@ def compare_variants(cohort: Cohort, settings: GlobalModel | None = None, seed: 
         failed_simulations=failed,
         n_studies=k,
         n_imputations=cohort.n_imputations,
-        time_to_event=bool(cohort.endpoint.time),
+        endpoint=cohort.endpoint,
     )
 
 
@@ -264,7 +268,7 @@ def _comparison_table(
     cohort: Cohort, variants: list[Variant], fits: Mapping[Variant, GlobalFit]
 ) -> pd.DataFrame:
     # BIC counts participants, or events when the outcome is censored.
-    size = (cohort.roster.events if cohort.endpoint.time else cohort.roster.n).sum()
+    size = (cohort.roster.events if cohort.endpoint.is_censored else cohort.roster.n).sum()
     n_baselines, rows = len(cohort.studies) - np.sum(cohort.roster.case_control), {}
     for variant, fit in fits.items():
         tau = fit.tau_intercept if variant != "single_fit" and n_baselines > 1 else np.nan

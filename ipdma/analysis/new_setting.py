@@ -53,7 +53,7 @@ def risk_profiles(cohort: Cohort, comparison: VariantComparison, model: FinalMod
     used = comparison.used if model.separate_by else model.fits[ALL]
     for variant, fit in {**comparison.fits, comparison.structure.variant: used}.items():
         equation = equation_of(fit, varying, level, cohort.classical_intervals)
-        parts.append(labels.assign(model=variant).join(equation.risks(x, cohort.outcome(frame).link, level)))
+        parts.append(labels.assign(model=variant).join(equation.risks(x, cohort.endpoint.link, level)))
     return RiskProfiles(
         pd.concat(parts, ignore_index=True), patient, variables, level, cohort.classical_intervals
     )

@@ -151,10 +151,8 @@ def _pool_measure(
         return pool_mixed_estimates(mixed, level, classical)
     n, events = roster.n[mask], roster.events[mask]
     unstable = len(n) > 1 and (roster.rarer[mask].min() < FEW_EVENTS or (ses == 0).any())
-    if measure in ("c", "c_uno", "brier") and (unstable or (ses == 0).all()):
-        return pool_by_size(
-            values, ses, n if measure == "brier" else events * (n - events) / n, scale, level, classical
-        )
+    if MEASURES[measure].aspect != "calibration" and (unstable or (ses == 0).all()):
+        return pool_by_size(values, ses, MEASURES[measure].sizes(n, events), scale, level, classical)
     return pool(*scale.to_link(values, ses), level, classical=classical)
 
 

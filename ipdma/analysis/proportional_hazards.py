@@ -8,10 +8,13 @@ import pandas as pd
 from scipy.special import ndtr
 
 from ipdma.analysis.result import Result
+from ipdma.analysis.window import timed
 from ipdma.data.cohort import Cohort
+from ipdma.data.endpoint import TimedEndpoint
 from ipdma.data.roster import NOT_ESTIMABLE, SHOWN
 from ipdma.parallel import map_tasks
 from ipdma.stats.fit import find_aliases
+from ipdma.stats.life_table import LifeTable
 from ipdma.stats.proportional_hazards import score_for_drift
 from ipdma.stats.rubin import combine_chi_squares, combine_estimates
 from ipdma.stats.scales import z_quantile
@@ -25,6 +28,7 @@ class HazardsCheck(Result):
     p_value: float
     """For all terms together."""
     df: int
+    endpoint: TimedEndpoint
     level: float
 
 
@@ -44,7 +48,7 @@ def check_proportional_hazards(cohort: Cohort, level: float = 0.95) -> HazardsCh
             own, x = outcome.take(rows), sample.x[rows]
             fit = own.fit(x)
             if fit.estimable.any():
-                u, v = score_for_drift(x[:, 1:], own.time, own.event, fit.coefficients[1:], clock[rows])
+                u, v = score_for_drift(x[:, 1:], own.times, fit.coefficients[1:], clock[rows])
                 score, information = score + u * counts, information + v * np.outer(counts, counts)
                 scale += (x[:, 1:] ** 2).mean(axis=0) * own.event.sum()
         kept = find_aliases(information, np.sqrt(scale))[0]
@@ -67,10 +71,13 @@ def check_proportional_hazards(cohort: Cohort, level: float = 0.95) -> HazardsCh
         "status": np.where(np.isfinite(change), SHOWN, NOT_ESTIMABLE),
     }
     df = int(dfs.max())
-    return HazardsCheck(pd.DataFrame(table), combine_chi_squares(statistics, df) if df else np.nan, df, level)
+    return HazardsCheck(
+        pd.DataFrame(table), combine_chi_squares(statistics, df) if df else np.nan, df, timed(cohort), level
+    )
 
 
 def _share_of_risk_passed(outcome: TimeToEvent) -> np.ndarray:
-    """The Kaplan-Meier risk just before each time, scaled to 1 at the last event by the horizon."""
-    passed = outcome.life_table.risk(np.nextafter(outcome.time, -np.inf))[0]
-    return passed / ((passed * outcome.event_by_horizon).max() or 1)
+    """The observed risk just before each time, scaled to 1 at the last event by the horizon."""
+    table = LifeTable.of(outcome.times)
+    passed = np.append(0, np.cumsum(table.mass * table.events))[table.place]
+    return passed / ((passed * outcome.life_table.rows.event).max() or 1)

@@ -61,9 +61,7 @@ def subgroup_performance(
     cohort: Cohort, validated: Sequence[Validated], subgroups: Mapping[str, Sequence[float]]
 ) -> pd.DataFrame:
     """model, variable, subgroup, participants and the pooled measures, in those whose value was recorded."""
-    tables, event = [], cohort.frame[cohort.endpoint.column].to_numpy() == 1
-    if cohort.endpoint.time:
-        event &= cohort.frame[cohort.endpoint.time].to_numpy() <= cohort.endpoint.horizon
+    tables, event = [], cohort.endpoint.is_predicted_event(cohort.frame)
     divided = {name: divide(cohort, name, cuts) for name, cuts in subgroups.items()}
     for part in _parts(validated):
         rows = part.rows(cohort) & cohort.analysed

@@ -13,6 +13,7 @@ from ipdma.analysis.effects import PooledCoefficients, StudyFits
 from ipdma.analysis.result import Result
 from ipdma.data.coding import Power, Spline
 from ipdma.data.cohort import Cohort
+from ipdma.data.endpoint import Endpoint
 from ipdma.data.extremes import safe_quantiles
 from ipdma.data.roster import NOT_ESTIMABLE, SHOWN
 from ipdma.data.variable import Variable
@@ -27,7 +28,7 @@ class Shapes(Result):
     """shape, predictor, value, modifier, modifier_value, ratio, lower, upper, status."""
     variables: Mapping[str, Variable]
     level: float
-    time_to_event: bool
+    endpoint: Endpoint
 
 
 def trace_shapes(cohort: Cohort, fits: StudyFits, pooled: PooledCoefficients) -> Shapes | None:
@@ -80,4 +81,4 @@ def trace_shapes(cohort: Cohort, fits: StudyFits, pooled: PooledCoefficients) ->
         }
         status = np.where(known, SHOWN, NOT_ESTIMABLE)
         parts.append(pd.DataFrame(part | {"ratio": ratio, "lower": lower, "upper": upper, "status": status}))
-    return Shapes(pd.concat(parts, ignore_index=True), variables, pooled.level, fits.time_to_event)
+    return Shapes(pd.concat(parts, ignore_index=True), variables, pooled.level, fits.endpoint)

@@ -7,7 +7,8 @@ import pandas as pd
 
 from ipdma.analysis.result import Result
 from ipdma.analysis.suppression import count_bounds, hidden_sizes
-from ipdma.data.cohort import Cohort, Endpoint
+from ipdma.data.cohort import Cohort
+from ipdma.data.endpoint import Endpoint
 from ipdma.data.history import Exclusion, History
 from ipdma.data.roster import HIDDEN, SHOWN, Roster
 

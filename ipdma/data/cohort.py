@@ -8,40 +8,18 @@ import numpy as np
 import pandas as pd
 
 from ipdma.data.coding import Coding, prespecified_coding
+from ipdma.data.endpoint import Endpoint
 from ipdma.data.history import History
 from ipdma.data.roster import Roster
 from ipdma.data.variable import Variable
 from ipdma.errors import DataError
-from ipdma.stats.binary import Binary
 from ipdma.stats.outcome import Outcome
 from ipdma.stats.sample import Sample
-from ipdma.stats.time_to_event import TimeToEvent
 
 ALL = "all"
 
 # For each incomplete column, what fills its gaps in row order: numbers, or codes of a Categorical.
 Filling = Mapping[str, np.ndarray]
-
-
-@dataclass(frozen=True)
-class Endpoint:
-    """`column` holds 1, 0 or NaN. A time-to-event outcome also has a `time` column and a horizon."""
-
-    column: str
-    label: str
-    time: str | None = None
-    horizon: float | None = None
-    time_unit: str | None = None
-
-    @property
-    def columns(self) -> tuple[str, ...]:
-        """The event's column, and any time's."""
-        return tuple(filter(None, (self.column, self.time)))
-
-    def duration(self, time: float) -> str:
-        """ "180 days"."""
-        unit = self.time_unit or "time units"
-        return f"{time:,g} {unit.removesuffix('s') if time == 1 else unit}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,17 +64,19 @@ class Cohort:
 
     @cached_property
     def roster(self) -> Roster:
-        def count(rows: pd.Series) -> np.ndarray:
-            return np.bincount(self.study_index[rows.to_numpy()[self.analysed]], minlength=len(self.studies))
+        def count(rows: np.ndarray) -> np.ndarray:
+            return np.bincount(self.study_index[rows[self.analysed]], minlength=len(self.studies))
 
-        event, time = self.frame[self.endpoint.column] == 1, self.endpoint.time
-        roster = Roster(self.studies, np.bincount(self.study_index), count(event), self.min_cell_count)
-        roster = replace(roster, case_control=np.isin(self.studies, self.case_control))
-        if not time:
-            return roster
-        events = count(event & (self.frame[time] <= self.endpoint.horizon))
-        censored = count(~event & (self.frame[time] < self.endpoint.horizon))
-        return replace(roster, events_by_horizon=events, censored_by_horizon=censored)
+        endpoint, frame = self.endpoint, self.frame
+        return Roster(
+            self.studies,
+            n=np.bincount(self.study_index),
+            events=count(endpoint.outcome(frame).event == 1),
+            min_cell_count=self.min_cell_count,
+            events_by_horizon=count(endpoint.is_predicted_event(frame)),
+            censored_by_horizon=count(endpoint.is_censored_early(frame)),
+            case_control=np.isin(self.studies, self.case_control),
+        )
 
     @cached_property
     def measured(self) -> pd.DataFrame:
@@ -126,6 +106,10 @@ class Cohort:
         """With only the studies of a mask over `studies` analysed."""
         return self.restricted(self.study.isin(np.array(self.studies)[kept]))
 
+    def predicting(self, endpoint: Endpoint) -> "Cohort":
+        """The same participants, terms and imputations, for another horizon or window."""
+        return replace(self, endpoint=endpoint, chosen_coding=self.coding)
+
     def groups(self, column: str | None) -> dict[str, np.ndarray]:
         """A mask over `studies` for each value of a study-level column, or one group called `all`."""
         if column is None:
@@ -151,11 +135,8 @@ class Cohort:
         return map(self.imputation, range(self.n_imputations))
 
     def outcome(self, frame: pd.DataFrame) -> Outcome:
-        event = frame[self.endpoint.column].to_numpy(float)
-        if self.endpoint.time is None or self.endpoint.horizon is None:
-            by_outcome = self.study.isin(self.case_control)[frame.index] if self.case_control else None
-            return Binary(event, by_outcome)
-        return TimeToEvent(frame[self.endpoint.time].to_numpy(float), event, self.endpoint.horizon)
+        by_outcome = self.study.isin(self.case_control)[frame.index] if self.case_control else None
+        return self.endpoint.outcome(frame, by_outcome)
 
     def fully_measured(self, columns: Sequence[str]) -> np.ndarray:
         """A mask over `studies`: those that measured every one of these variables."""

@@ -37,7 +37,7 @@ class OutcomeOptions:
     def __post_init__(self) -> None:
         needs_time = self.censored or self.competing or self.start or self.time_unit or self.horizon
         if needs_time and not self.time:
-            raise ParamsError("--censored, --competing, --start, --time-unit and --horizon need --time.")
+            raise ParamsError("--censored, --competing, --start-date, --time-unit and --horizon need --time.")
 
 
 @dataclass
@@ -120,18 +120,18 @@ def draft_time(draft: DraftOutcome, end: Cells, start: Cells | None, unit: str |
     if start is not None:
         unit = unit or "days"
         if not (known := unit_of_time(unit)):
-            raise ParamsError(f"With --start, --time-unit takes one of {', '.join(DAYS_IN)}.")
+            raise ParamsError(f"With --start-date, --time-unit takes one of {', '.join(DAYS_IN)}.")
         for cells in (start, end):
             if not holds_dates(cells):
                 raise ParamsError(
-                    f"With --start, it and --time name columns of dates, unlike `{cells.name}`."
+                    f"With --start-date, it and --time name columns of dates, unlike `{cells.name}`."
                 )
         draft.keys["time"] = name = f"{known}_to_{end.name}"
         draft.variables[name] = {
             "derive": time_between(quoted_name(start.name), quoted_name(end.name), known)
         }
     elif holds_dates(end):
-        raise ParamsError(f"`{end.name}` holds dates. Name the column of first dates too, with --start.")
+        raise ParamsError(f"`{end.name}` holds dates. Name the column of first dates too, with --start-date.")
     elif not np.isnan(durations_in("days", end)).all():
         unit = unit or "days"
     if unit:

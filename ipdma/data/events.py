@@ -11,6 +11,7 @@ from ipdma.data.spelling import number_text
 from ipdma.errors import DataError
 from ipdma.params.data import OutcomeParams
 from ipdma.params.text import fold, some
+from ipdma.stats.times import COMPETING
 
 # That of R's survival::aeqSurv.
 _ROUND_OFF = np.finfo(float).eps ** 0.5
@@ -20,7 +21,7 @@ _DIGITS = 12
 def event_indicator(
     cells: Cells, outcome: OutcomeParams, study: np.ndarray, fewest: int = 0
 ) -> tuple[np.ndarray, str]:
-    """1, 0 or NaN for each row, and a sentence that says which values became which.
+    """1, 0, 2 for a competing event or NaN for each row, and a sentence that says which values became which.
 
     The sentence is published, so it names no value that under `fewest` rows have.
     """
@@ -39,12 +40,12 @@ def event_indicator(
     meanings = {
         "the event": event,
         "censored" if outcome.time else "no event": without | other,
-        "a competing event, and censored": competing,
+        "a competing event": competing,
     }
     parts = [
         f"{_named(cells, rows, fewest)} as {meaning}" for meaning, rows in meanings.items() if rows.any()
     ]
-    return np.where(cells.empty, np.nan, event), "Read " + "; ".join(parts)
+    return np.where(cells.empty, np.nan, event + COMPETING * competing), "Read " + "; ".join(parts)
 
 
 def _named(cells: Cells, rows: np.ndarray, fewest: int) -> str:

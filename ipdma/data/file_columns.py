@@ -54,7 +54,7 @@ class _ProjectColumns:
 
     def cells(self, name: str) -> Cells:
         outcome = self._settings.outcome
-        if outcome and name in (outcome.column, outcome.time):
+        if outcome and name in outcome.columns:
             raise DataError(f"`{name}` is part of the outcome, so it cannot also be a predictor.")
         if name not in self:
             self._harmoniser.parts[0].part.table.column(name)

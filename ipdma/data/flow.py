@@ -1,6 +1,7 @@
 """Who is left out, and why."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,7 +14,7 @@ from ipdma.data.measuring import barely_measuring
 from ipdma.data.problems import Problems
 from ipdma.data.sources import Part
 from ipdma.params import Params
-from ipdma.params.data import Criterion
+from ipdma.params.data import Criterion, OutcomeParams
 from ipdma.params.text import tidy
 
 
@@ -79,6 +80,24 @@ def exclude_ineligible(flow: Flow, columns: Harmoniser, settings: Params, proble
             if criterion.if_missing == "exclude":
                 names = " or ".join(Expression(criterion.keep).names)
                 flow.exclude(f"Eligibility unknown, with {names} missing", np.isnan(met))
+
+
+def exclude_never_at_risk(
+    flow: Flow, columns: dict[str, Cells], frame: Mapping[str, Any], outcome: OutcomeParams
+) -> None:
+    """Leave out those whose follow-up holds no time after their entry and the start."""
+    if not outcome.time or outcome.time not in frame:
+        return
+    time = frame[outcome.time]
+    if outcome.entry and outcome.entry in frame:
+        entry = frame[outcome.entry]
+        if (backwards := time < entry).any():
+            advice = f"`{outcome.time}` must be on the same scale, and not the time since entry."
+            raise columns[outcome.entry].error(backwards, f"is later than `{outcome.time}`, at", advice)
+        flow.exclude("Time of entry missing", np.isnan(entry))
+        flow.exclude("No follow-up after entry", (time == entry) & (entry > 0))
+    if outcome.start:
+        flow.exclude(f"Follow-up ended by the start, at {outcome.start:g}", time <= outcome.start)
 
 
 def exclude_incomplete(

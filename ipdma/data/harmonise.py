@@ -22,7 +22,7 @@ def declared(settings: Params, name: str) -> VariableParams:
     """A column's settings over all studies."""
     given = settings.predictors.get(name) or settings.variables.get(name) or VariableParams()
     outcome = settings.outcome
-    if outcome and outcome.time_unit and name == outcome.time:
+    if outcome and outcome.time_unit and name in (outcome.time, outcome.entry):
         return given.model_copy(update={"unit": outcome.time_unit})
     return _overruled(given, outcome) if outcome and name == outcome.column else given
 

@@ -55,8 +55,6 @@ class History:
     steps: tuple[Step, ...] = ()
     exclusions: tuple[Exclusion, ...] = ()
     queries: tuple[Query, ...] = ()
-    competing: tuple[str, ...] = ()
-    """The outcome's values that mean a competing event and were censored."""
     derivations: Derivations = field(default_factory=Derivations)
     """The harmonising that a model of these columns carries."""
 

@@ -8,11 +8,19 @@ import pandas as pd
 
 from ipdma.data import facts
 from ipdma.data.cells import Cells
-from ipdma.data.cohort import Cohort, Endpoint
+from ipdma.data.cohort import Cohort
 from ipdma.data.conform import check_range
+from ipdma.data.endpoint import endpoint_of
 from ipdma.data.events import event_indicator, follow_up
 from ipdma.data.file_columns import FileColumns
-from ipdma.data.flow import Flow, exclude_incomplete, exclude_ineligible, participant_ids, repeats
+from ipdma.data.flow import (
+    Flow,
+    exclude_incomplete,
+    exclude_ineligible,
+    exclude_never_at_risk,
+    participant_ids,
+    repeats,
+)
 from ipdma.data.harmonise import Harmoniser, declared
 from ipdma.data.hindsight import known_only_later
 from ipdma.data.history import Exclusion, History, Step
@@ -27,6 +35,7 @@ from ipdma.errors import ParamsError
 from ipdma.params import Params
 from ipdma.params.load import require_keys
 from ipdma.params.text import some, suggestion, tidy
+from ipdma.stats.times import COMPETING
 
 
 def load_cohort(settings: Params, data: Data | None = None) -> Cohort:
@@ -50,7 +59,7 @@ class Loading:
         """How the outcome and the categories were read."""
         self._frame: dict[str, np.ndarray | pd.Categorical] = {}
         self._variables: dict[str, Variable] = {}
-        self._outcome_names = [name for name in (self.outcome.column, self.outcome.time) if name]
+        self._outcome_names = self.outcome.columns
         in_order = [*self._outcome_names, *settings.predictors, *settings.extra_columns()]
         wanted = Counter([*settings.predictors, *settings.extra_columns()]) - Counter(
             settings.file_predictors()
@@ -78,6 +87,8 @@ class Loading:
         self._analysis = Flow(self._study.codes, list(self._study.categories), "analysis")
         self._settle_all(self._outcome_names)
         event = self._frame.get(self.outcome.column, np.zeros(len(self._rows))) == 1
+        with self.problems.noted():
+            exclude_never_at_risk(self._analysis, self._columns, self._frame, self.outcome)
         exclude_incomplete(self._analysis, self._columns, self._labels, event, settings)
         self._settle_all([name for name in self._columns if name not in self._outcome_names])
         self._inspect_rows()
@@ -97,7 +108,6 @@ class Loading:
             steps=(*self._harmoniser.steps(), *self.decisions),
             exclusions=(*by_name, *self._eligibility.exclusions, *self._analysis.exclusions),
             queries=tuple(finding.query for finding in self.findings),
-            competing=outcome.competing,
             derivations=self._derivations,
         )
         label = self._labels[outcome.column]
@@ -105,7 +115,7 @@ class Loading:
             frame=pd.DataFrame(self._frame, copy=False),
             study=self._study,
             analysed=self._analysis.kept,
-            endpoint=Endpoint(outcome.column, label, outcome.time, outcome.horizon, outcome.time_unit),
+            endpoint=endpoint_of(outcome, label),
             variables=self._variables,
             predictors=tuple(self.settings.predictors),
             study_facts=pd.DataFrame(self._facts, index=self._study.categories),
@@ -205,10 +215,10 @@ class Loading:
                 cells, self.outcome, self._study.codes, self.settings.min_cell_count
             )
             self._frame[name], actions = events, (action,)
-            self.findings += inspector.outcomes(name, events)
+            self.findings += inspector.outcomes(name, np.where(events == COMPETING, 0, events))
             if not self.outcome.time:
                 self.findings += inspector.sampling(name, events, self._case_control)
-        elif name == self.outcome.time:
+        elif name in self._outcome_names:
             self._frame[name] = follow_up(cells, self.settings.named_times())
             self.findings += inspector.measurements(cells, has_range=bool(given.range), is_time=True)
         else:
@@ -271,6 +281,7 @@ class Loading:
             return
         predictors = {name: frame[name] for name in self.settings.predictors if name in frame}
         event, time = frame[outcome.column], frame[outcome.time] if outcome.time else None
+        event = np.where(event == COMPETING, 0, event)
         for name, reason in known_only_later(predictors, event, time, outcome.column).items():
             text = f"May not be known when the prediction is made: {reason}"
             self.findings += self._inspector.where_recorded(self._columns[name], text)

@@ -12,6 +12,7 @@ from pydantic import Field, ValidationError, model_validator
 from ipdma.data.coding import Coding, Term
 from ipdma.data.cohort import Cohort
 from ipdma.data.derivation import Derivations
+from ipdma.data.endpoint import CompetingEndpoint, Endpoint, TimedEndpoint
 from ipdma.data.equation import Equation
 from ipdma.data.saved_predictors import with_published_levels, with_usual_range
 from ipdma.data.variable import Variable
@@ -30,6 +31,10 @@ class SavedModel(Section):
     horizon: float | None = None
     """The main one. Equations for others may follow."""
     time_unit: str | None = None
+    start: float = 0
+    """Risks are for someone who is event-free at this time."""
+    competing: bool = False
+    """Risks are cumulative incidences, which allow for a competing event, and H0 is Fine and Gray's."""
     confidence: float = Field(0.95, gt=0, lt=1)
     group_by: str | None = None
     """The study-level column whose value picks the equation."""
@@ -62,6 +67,14 @@ class SavedModel(Section):
         return Coding(terms=self.terms)
 
     @property
+    def endpoint(self) -> Endpoint:
+        """For its kind and its horizon. It names no column."""
+        if self.link == "logit":
+            return Endpoint("", self.outcome)
+        kind = CompetingEndpoint if self.competing else TimedEndpoint
+        return kind("", self.outcome, "", self.horizon or 0, self.time_unit, start=self.start)
+
+    @property
     def groups(self) -> list[str]:
         return list(dict.fromkeys(equation.group for equation in self.equations))
 
@@ -79,6 +92,11 @@ class SavedModel(Section):
             f"{', '.join(self.groups)}. Name one of them as the group, or give the data that column."
         )
 
+    def earlier(self, equation: Equation) -> list[Equation]:
+        """The group's equations for earlier horizons, below whose risks a later one cannot fall."""
+        horizon = equation.horizon or 0
+        return [one for one in self.equations if one.group == equation.group and (one.horizon or 0) < horizon]
+
     def predict(
         self,
         frame: pd.DataFrame,
@@ -91,7 +109,11 @@ class SavedModel(Section):
         with np.errstate(all="ignore"):
             x = self.coding.matrix(frame)
         # The logarithm of 0 would otherwise give a risk of exactly 0 or 1.
-        risks = equation.risks(np.where(np.isinf(x), np.nan, x), LINKS[self.link], level or self.confidence)
+        x = np.where(np.isinf(x), np.nan, x)
+        risks = equation.risks(x, LINKS[self.link], level or self.confidence)
+        for earlier in self.earlier(equation):
+            floor = earlier.risks(x, LINKS[self.link], level or self.confidence)
+            risks = risks.mask(floor["risk"] > risks["risk"], floor)
         return risks.set_axis(frame.index)
 
     def to_json(self) -> str:
@@ -126,10 +148,7 @@ def model_of(
             )
         predictors.append(variable)
     return SavedModel(
-        outcome=endpoint.label,
-        link="cloglog" if endpoint.time else "logit",
-        horizon=endpoint.horizon,
-        time_unit=endpoint.time_unit,
+        **endpoint.as_saved(),
         confidence=level,
         group_by=group_by,
         studies=tuple(dict.fromkeys(studies)),

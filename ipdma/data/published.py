@@ -13,14 +13,14 @@ from ipdma.data.cohort import Cohort
 from ipdma.data.equation import Equation
 from ipdma.data.file_columns import own_column
 from ipdma.data.magnitudes import check_offset, far_from_the_rest
-from ipdma.data.model_file import load_model
+from ipdma.data.model_file import SavedModel, load_model
 from ipdma.data.spelling import as_number
 from ipdma.data.variable import Variable
 from ipdma.errors import DataError, ParamsError
 from ipdma.params.data import VariableParams
 from ipdma.params.text import some, suggestion
 from ipdma.params.validate import PublishedModel, columns_of
-from ipdma.stats.scales import CLOGLOG, LOGIT, Scale
+from ipdma.stats.scales import Scale
 
 # What a risk that was rounded to 0% is on average, roughly.
 WIDEST_MARGIN = 0.002
@@ -45,6 +45,7 @@ class Model:
     """What risks of exactly 0 and 1 were taken as, if the model gives any."""
     score: "Model | None" = field(default=None, repr=False)
     """Of a score with a risk table: its points alone, which rank more finely than its bands."""
+    saved: SavedModel | None = field(default=None, repr=False)
 
     @property
     def gives_risks(self) -> bool:
@@ -52,11 +53,13 @@ class Model:
         return bool(self.given.risks or not self.given.points)
 
     def linear_predictor(self, cohort: Cohort, frame: pd.DataFrame) -> np.ndarray:
+        earlier = self.saved.earlier(self.equation) if self.saved and self.equation else []
+        coefficients = np.array([self.coefficients, *(equation.coefficients for equation in earlier)])
         # Summed term by term, since a matrix product may round equal rows differently and so break ties.
-        total = np.full(len(frame), self.coefficients[0])
-        for term, coefficient in zip(self.coding.terms, self.coefficients[1:], strict=True):
-            total += coefficient * (term.uncentred(frame) - term.centre)
-        return total.round(10)
+        totals = np.repeat(coefficients[:, :1], len(frame), axis=1)
+        for term, weights in zip(self.coding.terms, coefficients.T[1:], strict=True):
+            totals += np.outer(weights, term.uncentred(frame) - term.centre)
+        return totals.max(axis=0).round(10)
 
 
 def published_models(
@@ -69,14 +72,15 @@ def published_models(
 
 
 def _published_model(name: str, given: PublishedModel, cohort: Cohort, declared: Declared) -> Model:
-    link = CLOGLOG if cohort.endpoint.time else LOGIT
+    link = cohort.endpoint.link
     studies: tuple[str, ...] = ()
     predictors: tuple[Variable, ...] = ()
     stand_ins: dict[int, float] = {}
-    equation, intercept = None, 0.0
+    saved, equation, intercept = None, None, 0.0
     try:
         if given.file:
-            terms, equation, studies, predictors = _from_file(name, given, cohort)
+            terms, saved, predictors = _from_file(name, given, cohort)
+            equation, studies = saved.equation(given.group, cohort.endpoint.predicted_at), saved.studies
             intercept, *weights = equation.coefficients
         elif given.risk:
             stand_ins = _stand_ins(_given_risks(given.risk, cohort, declared))
@@ -92,10 +96,12 @@ def _published_model(name: str, given: PublishedModel, cohort: Cohort, declared:
         raise type(error)(f"Model `{name}`: {error}") from None
     if given.coefficients:
         survival = given.baseline_survival
-        survival = survival[cohort.endpoint.horizon or 0] if isinstance(survival, dict) else survival
+        survival = survival[cohort.endpoint.predicted_at or 0] if isinstance(survival, dict) else survival
         intercept = (link.link(1 - survival) if survival else given.intercept or 0) - given.centre
     coding, coefficients = Coding(terms=tuple(terms)), np.array([intercept, *weights])
-    model = Model(name, coding, coefficients, given, developed_in, equation, predictors, stand_ins)
+    model = Model(
+        name, coding, coefficients, given, developed_in, equation, predictors, stand_ins, saved=saved
+    )
     if not given.risk:
         _check_magnitudes(model, cohort)
     return _with_risk_table(model, cohort, link) if given.risks else model
@@ -255,27 +261,28 @@ def _risk_term(text: str, cohort: Cohort, stand_ins: Mapping[int, float]) -> Ter
     risk = f"`{text}`" if text in cohort.variables else f"({text})"
     for bound, limit in stand_ins.items():
         risk = f"{'min' if bound else 'max'}({risk}, {limit!r})"
-    if cohort.endpoint.time:
-        name, formula = f"cloglog({text})", f"log(-log(1 - {risk}))"
-    else:
-        name, formula = f"logit({text})", f"log({risk} / (1 - {risk}))"
+    name, formula = f"{cohort.endpoint.link.name}({text})", cohort.endpoint.link_formula.format(risk=risk)
     return Term(name=name, label=name, factors=(Formula(text=formula),))
 
 
 def _from_file(
     name: str, given: PublishedModel, cohort: Cohort
-) -> tuple[list[Term], Equation, tuple[str, ...], tuple[Variable, ...]]:
+) -> tuple[list[Term], SavedModel, tuple[Variable, ...]]:
     saved, endpoint = load_model(given.file or ""), cohort.endpoint
-    if (saved.link == "cloglog") != bool(endpoint.time):
-        kinds = ("a time-to-event", "a binary")[:: 1 if saved.link == "cloglog" else -1]
-        raise ParamsError(f"it predicts {kinds[0]} outcome, but this project has {kinds[1]} one.")
-    if saved.time_unit and endpoint.time_unit and saved.time_unit != endpoint.time_unit:
-        raise ParamsError(f"it counts time in {saved.time_unit}, but this project in {endpoint.time_unit}.")
+    theirs, ours = saved.endpoint.as_saved(), endpoint.as_saved()
+    if theirs["link"] != ours["link"]:
+        raise ParamsError(
+            f"it predicts {saved.endpoint.description}, but this project has {endpoint.description}."
+        )
+    if saved.time_unit and ours["time_unit"] and saved.time_unit != ours["time_unit"]:
+        raise ParamsError(f"it counts time in {saved.time_unit}, but this project in {ours['time_unit']}.")
+    if theirs.get("start") != ours.get("start"):
+        raise ParamsError(f"its risks start at {saved.start:g}, but this project's at {ours['start']:g}.")
     names = {variable.name: own_column(variable.name, name) for variable in saved.predictors}
     names = {column: own if own in cohort.variables else column for column, own in names.items()}
     terms = saved.coding.renamed(names).with_factors(lambda factor: _respelt(factor, cohort)).terms
     predictors = tuple(one.model_copy(update={"name": names[one.name]}) for one in saved.predictors)
-    return list(terms), saved.equation(given.group, endpoint.horizon), saved.studies, predictors
+    return list(terms), saved, predictors
 
 
 def _respelt(factor: Factor, cohort: Cohort) -> Factor:

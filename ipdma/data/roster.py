@@ -17,7 +17,7 @@ class Roster:
     events: np.ndarray
     min_cell_count: int
     events_by_horizon: np.ndarray | None = None
-    """For a time-to-event outcome, whose `events` are those of all follow-up."""
+    """Fewer than `events` if follow-up after the horizon is analysed too."""
     censored_by_horizon: np.ndarray | int = 0
     case_control: np.ndarray | np.bool_ = np.False_
     """The studies that sampled by outcome, whose share of events is no risk."""

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from ipdma.data.coding import INTERCEPT, Term, terms_of
-from ipdma.data.cohort import Cohort, Endpoint
+from ipdma.data.cohort import Cohort
+from ipdma.data.endpoint import TimedEndpoint
 from ipdma.params import Params, limits
 from ipdma.params.text import some
+from ipdma.stats.life_table import LATEST_FIRST_ENTRY
 
 _SAMPLED_ROWS = 20_000
 _TOLERANCE = 1e-7
@@ -25,13 +27,10 @@ def obstacles(cohort: Cohort, settings: Params) -> list[str]:
         found.append(f"`search` does not add up: with {supplied} studies in the data, {most} is too few.")
     if not (frame[cohort.endpoint.column] == 1).any():
         found.append(f"No analysed participant has the event.{losses}")
-    elif not cohort.endpoint.time and not (frame[cohort.endpoint.column] == 0).any():
+    elif not cohort.endpoint.is_censored and not (frame[cohort.endpoint.column] == 0).any():
         found.append(f"Every analysed participant has the event.{losses}")
-    found += _horizon_out_of_reach(cohort.endpoint, frame)
-    if cohort.case_control and cohort.endpoint.time:
-        found.append(
-            "`sampling: case_control` needs a binary outcome. Leave such a study out with `exclude_studies`."
-        )
+    if isinstance(cohort.endpoint, TimedEndpoint):
+        found += _obstacles_in_time(cohort, cohort.endpoint, frame, settings)
     if settings.workflow != "develop":
         return found
     if cohort.roster.case_control.all():
@@ -66,13 +65,29 @@ def _lacking_facts(cohort: Cohort, settings: Params) -> Iterator[str]:
         yield f"Every study has its own value of `{group}`, so none can be left out. Remove `separate_by`."
 
 
-def _horizon_out_of_reach(endpoint: Endpoint, frame: pd.DataFrame) -> Iterator[str]:
-    if endpoint.horizon:
-        times, horizon = frame[endpoint.time], endpoint.horizon
-        advice = f"Change `outcome.horizon`, which is in the unit of `{endpoint.time}`."
-        if times.max() < horizon:
+def _obstacles_in_time(
+    cohort: Cohort, endpoint: TimedEndpoint, frame: pd.DataFrame, settings: Params
+) -> Iterator[str]:
+    if cohort.case_control:
+        yield "`sampling: case_control` needs a binary outcome. Put such a study in `exclude_studies`."
+    if endpoint.entry and settings.missing.keep_missing_outcomes:
+        yield "`missing.keep_missing_outcomes` cannot impute outcomes after a delayed entry. Remove it."
+    if endpoint.entry and (first := frame[endpoint.entry].min()) > endpoint.start:
+        span = endpoint.horizon - endpoint.start
+        if first - endpoint.start > LATEST_FIRST_ENTRY * span:
+            yield (
+                f"Nobody is under observation at {endpoint.duration(endpoint.start)} or soon after, so risks "
+                "from then on are unknown. Set `outcome.start` to a time by which many have entered."
+            )
+    keys = {"outcome.horizon": [endpoint.horizon], "horizons": settings.horizons}
+    for key, horizon in ((key, horizon) for key, horizons in keys.items() for horizon in horizons):
+        advice = f"Change `{key}`, which is in the unit of `{endpoint.time}`."
+        if frame[endpoint.time].max() < horizon:
             yield f"No study follows anyone to the horizon of {endpoint.duration(horizon)}. {advice}"
-        elif times[frame[endpoint.column] == 1].min() > horizon:
+        elif (
+            frame[endpoint.column].eq(1).any()
+            and not endpoint.at_horizon(horizon).is_predicted_event(frame).any()
+        ):
             yield f"No event occurs by the horizon of {endpoint.duration(horizon)}. {advice}"
 
 

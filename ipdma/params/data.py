@@ -121,7 +121,17 @@ class OutcomeParams(Harmonising):
     censored: tuple[Code, ...] = ()
     """The values that mean that follow-up ended without an event. Needed if there are several."""
     competing: tuple[Code, ...] = ()
-    """The values that mean a competing event. They are censored, and the report says what follows."""
+    """The values that mean a competing event. Risks are then cumulative incidences, by Fine–Gray models."""
+    follow_up: Literal["horizon", "all"] = "horizon"
+    """Whether follow-up is censored at the horizon, or effects, the slope and Harrell's c use all of it."""
+    entry: str | None = None
+    """The column of times at which participants came under observation, on the scale of `time`."""
+    start: float = Field(default=0, ge=0)
+    """Risks are for those who are still event-free at this time, such as the first age of an age scale."""
+
+    @property
+    def columns(self) -> list[str]:
+        return [name for name in (self.column, self.time, self.entry) if name]
 
     @model_validator(mode="before")
     @classmethod
@@ -134,8 +144,12 @@ class OutcomeParams(Harmonising):
             raise ValueError("a time-to-event outcome needs both `time` and `horizon`")
         if not self.time and (self.censored or self.competing):
             raise ValueError("`censored` and `competing` need `time`; for a binary outcome use `non_event`")
-        if self.time == self.column:
-            raise ValueError("`time` and `column` must be different columns")
+        if not self.time and (self.entry or self.start or self.follow_up == "all"):
+            raise ValueError("`entry`, `start` and `follow_up` need `time` and `horizon`")
+        if len(set(self.columns)) < len(self.columns):
+            raise ValueError("`column`, `time` and any `entry` must be different columns")
+        if self.horizon and self.start >= self.horizon:
+            raise ValueError("`start` must be before `horizon`, which is on the same scale")
         return self
 
 

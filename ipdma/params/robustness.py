@@ -37,7 +37,7 @@ class RobustnessParams(DataParams):
 
     @model_validator(mode="after")
     def _subgroups_are_known_beforehand(self) -> Self:
-        if self.outcome and {self.outcome.column, self.outcome.time} & set(self.subgroups):
+        if self.outcome and set(self.outcome.columns) & set(self.subgroups):
             raise ValueError("`subgroups` cannot be formed by the outcome")
         return self
 

@@ -11,17 +11,18 @@ MOST_TIMES = 10
 
 class Landmarks(Section):
     times: tuple[NonNegativeFloat, ...] = Field(default=(), max_length=MOST_TIMES)
-    """When the model is fitted to those still at risk. By default 0, a quarter and half the horizon."""
+    """When the model is fitted to those still at risk. By default at the start, a quarter and halfway."""
     window: PositiveFloat | None = None
-    """How far ahead each landmark model predicts. By default half the horizon."""
+    """How far ahead each landmark model predicts. By default half the time to the horizon."""
 
-    def starts_and_window(self, horizon: float) -> tuple[list[float], float]:
-        return sorted(set(self.times or (0.0, horizon / 4, horizon / 2))), self.window or horizon / 2
+    def starts_and_window(self, start: float, horizon: float) -> tuple[list[float], float]:
+        span = horizon - start
+        return sorted(set(self.times or (start, start + span / 4, start + span / 2))), self.window or span / 2
 
 
 class SurvivalParams(CommonParams):
     horizons: tuple[PositiveFloat, ...] = Field(default=(), max_length=MOST_TIMES)
-    """Times besides `outcome.horizon` at which the developed model gives risks."""
+    """Times besides `outcome.horizon` for which the model is fitted and cross-validated too."""
     landmarks: Landmarks = Landmarks()
     """The landmark models of a time-to-event outcome."""
 
@@ -30,8 +31,14 @@ class SurvivalParams(CommonParams):
         outcome = getattr(self, "outcome", None)
         if not (outcome and outcome.horizon):
             return []
-        starts, window = self.landmarks.starts_and_window(outcome.horizon)
-        return [outcome.horizon, *self.horizons, *starts, *(start + window for start in starts)]
+        starts, window = self.landmarks.starts_and_window(outcome.start, outcome.horizon)
+        return [
+            outcome.horizon,
+            outcome.start,
+            *self.horizons,
+            *starts,
+            *(start + window for start in starts),
+        ]
 
     @model_validator(mode="after")
     def _need_a_time(self) -> Self:
@@ -39,4 +46,8 @@ class SurvivalParams(CommonParams):
             outcome = getattr(self, "outcome", None)
             if self.workflow != "develop" or (outcome and not outcome.time):
                 raise ValueError("`horizons` and `landmarks` need the develop workflow and `outcome.time`")
+            if outcome and min((*self.horizons, outcome.horizon)) <= outcome.start:
+                raise ValueError("`horizons` must come after `outcome.start`, on the same scale")
+            if outcome and min((*self.landmarks.times, outcome.start)) < outcome.start:
+                raise ValueError("`landmarks.times` cannot come before `outcome.start`, on the same scale")
         return self

@@ -64,7 +64,7 @@ class PublishedModel(Section):
     intercept: float | None = None
     """Of a logistic model. For a time-to-event outcome it is ln H0(horizon)."""
     baseline_survival: Survival | dict[float, Survival] | None = None
-    """Of a Cox model, at `outcome.horizon`; or a mapping from times, among them the horizon, to survival."""
+    """At `outcome.horizon`, or a mapping from times to it. For Fine–Gray, 1 less the cumulative incidence."""
     centre: float = 0
     """Subtracted from the sum of the terms, for a model whose baseline is that of an average participant."""
     points: Weights = Field(default_factory=dict)
@@ -179,7 +179,7 @@ class ValidateParams(MissingParams, DataParams):
         columns, baseline = model.columns(self.declared_columns()), model.baseline_survival
         if not self.outcome:
             return
-        if {self.outcome.column, self.outcome.time} & set(columns):
+        if set(self.outcome.columns) & set(columns):
             raise ValueError("the outcome cannot be a predictor or a marker")
         if baseline is not None and not self.outcome.time:
             raise ValueError("`baseline_survival` needs `time` and `horizon` under `outcome`")

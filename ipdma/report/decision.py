@@ -13,6 +13,7 @@ from ipdma.analysis.decision import DecisionCurves
 from ipdma.data.roster import HIDDEN
 from ipdma.report import numbers, style
 from ipdma.report.blocks import Block, Export, Figure, Method, Table, Text, cite, ref
+from ipdma.report.kinds import words
 from ipdma.report.signpost import signposted
 from ipdma.report.tables import cells, sentences
 from ipdma.report.validation.performance import for_horizon
@@ -31,8 +32,7 @@ def methods(results: Sequence[DecisionCurves]) -> Method | None:
         "The net benefit of treating those whose predicted risk reaches a threshold t is the share of true "
         f"positives, less that of false positives times t / (1 − t) {cite('vickers2006')}.",
         "The threshold is a clinical judgement, so the curves cover a range of them.",
-        results[0].endpoint.time
-        and f"Both came from Kaplan–Meier risks at the horizon {cite('vickers2008')}.",
+        words(results[0].endpoint).observed_risks,
         any(result.in_pool.sum() > 1 for result in results)
         and "The studies’ curves were averaged with their sizes as weights. The interval of the gain over "
         "treating all or none is the wider of those from the variation between studies and within them.",

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from ipdma.data.coding import Factor, Formula, Linear, Score, Spline, Term, Threshold
-from ipdma.data.cohort import Endpoint
 from ipdma.data.derivation import Derivations
 from ipdma.data.equation import Equation
 from ipdma.data.model_file import SavedModel
 from ipdma.report.blocks import Table, Text, Verbatim
-from ipdma.report.tables import by_horizon, sentences
+from ipdma.report.kinds import risk_meaning
+from ipdma.report.tables import sentences
 
 
 def equation_name(saved: SavedModel, equation: Equation) -> str:
@@ -20,7 +20,7 @@ def equation_name(saved: SavedModel, equation: Equation) -> str:
     several_horizons = len({one.horizon for one in saved.equations}) > 1
     parts = [
         equation.group if saved.group_by else "",
-        horizon_phrase(saved, equation.horizon).strip() if several_horizons else "",
+        saved.endpoint.at_horizon(equation.horizon).when.strip() if several_horizons else "",
     ]
     return ", ".join(filter(None, parts))
 
@@ -72,11 +72,11 @@ def equation_text(saved: SavedModel) -> list[Text | Verbatim]:
             "A patient’s raw values first go through these steps, in this order.", _how_to_read(saved)
         )
         blocks += [Text(lead), Verbatim("\n".join(lines_before.values()), covers=["coding"])]
-    risk = "1 / (1 + exp(−LP))" if saved.link == "logit" else "1 − exp(−exp(LP))"
+    risk = saved.endpoint.risk_formula
     for equation in saved.equations:
         group = f" where “{saved.group_by}” is {equation.group}" if saved.group_by else ""
         which, main = (
-            f"the risk{horizon_phrase(saved, equation.horizon)}{group}",
+            f"the risk{saved.endpoint.at_horizon(equation.horizon).when}{group}",
             saved.equation(equation.group),
         )
         intercept = _figures(equation.coefficients[0])
@@ -141,6 +141,9 @@ def _limits_of_use(saved: SavedModel) -> str:
         if one.usual_range
     ]
     return sentences(
+        risk_meaning(saved.endpoint),
+        any(saved.earlier(equation) for equation in saved.equations)
+        and "A risk cannot fall with time, so if an earlier horizon’s equation gives a higher one, use that.",
         ranges
         and f"The model is for values in {'these rounded ranges' if ranges[1:] else 'this rounded range'}"
         f"{after}: {'; '.join(ranges)}. Beyond that a risk is an extrapolation, and the software marks it.",
@@ -150,10 +153,6 @@ def _limits_of_use(saved: SavedModel) -> str:
             if one.other and not saved.derivations[one.name].derive
         ),
     )
-
-
-def horizon_phrase(saved: SavedModel, horizon: float | None) -> str:
-    return by_horizon(Endpoint("", saved.outcome, horizon=horizon, time_unit=saved.time_unit))
 
 
 def decimals_beside(saved: SavedModel) -> list[int]:

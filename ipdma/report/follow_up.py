@@ -1,4 +1,4 @@
-"""Follow-up and Kaplan-Meier curves per study."""
+"""Follow-up, and the observed risk over time in each study and in all together."""
 
 import math
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 
-from ipdma.analysis.follow_up import FollowUp
+from ipdma.analysis.follow_up import STEPS, FollowUp
 from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN
 from ipdma.report import numbers, style
 from ipdma.report.blocks import Answer, Block, Export, Figure, Method, Table, Text, cite, ref
@@ -14,7 +14,8 @@ from ipdma.report.studies import largest_note, printed_studies
 from ipdma.report.tables import sentences
 from ipdma.stats.performance import FEW_EVENTS
 
-MOST_PANELS = 30
+MOST_PANELS = 29
+COUNTS = {"events": "Events", "competing_events": "Competing events"}
 
 
 def risk_with_interval(risk: float, lower: float, upper: float) -> str:
@@ -22,23 +23,32 @@ def risk_with_interval(risk: float, lower: float, upper: float) -> str:
 
 
 def methods(follow_up: FollowUp) -> Method:
-    least = follow_up.roster.min_cell_count
+    least, endpoint = follow_up.roster.min_cell_count, follow_up.endpoint
+    estimate = "one minus the Kaplan–Meier estimate, with Greenwood’s variance"
+    if endpoint.causes():
+        estimate = f"the Aalen–Johansen estimate {cite('aalen1978')}, with its variance by the delta method"
     text = sentences(
-        f"Follow-up was summarised by the reverse Kaplan–Meier method {cite('schemper1996')}, and each "
-        "study’s risk over time by one minus the Kaplan–Meier estimate, with Greenwood’s variance on the "
-        "complementary log–log scale. Censoring was assumed to be unrelated to the outcome within each "
-        "study. No estimate was carried beyond the end of a study’s follow-up.",
+        f"Follow-up was summarised by the reverse Kaplan–Meier method {cite('schemper1996')}, and the risk "
+        f"over time by {estimate} and limits on the complementary log–log scale. Censoring was assumed to be "
+        "unrelated to the outcome within each study. No observed risk was carried beyond the end of a "
+        "study’s follow-up.",
+        f"Curves were evaluated in {STEPS} steps.",
         least > 1
-        and "To protect participants, curves were evaluated at tenths of the horizon only, and a point was "
-        f"left out if 1 to {least - 1} participants were at risk, or that many events lay between it and "
-        "another.",
+        and f"To protect participants, a point was left out if 1 to {least - 1} of them were at risk, or "
+        "that many events lay between it and another.",
+        follow_up.overall_rounding
+        and "For the same reason, risks in all studies together are rounded to a multiple of "
+        f"{100 * follow_up.overall_rounding:g}%.",
     )
     return Method("Follow-up", text, covers=["outcome"])
 
 
 def study_table(follow_up: FollowUp) -> Table:
     table, endpoint, step = follow_up.table, follow_up.endpoint, follow_up.at_risk_rounding
-    horizon, label = follow_up.endpoint.duration(follow_up.horizon), numbers.level_label(follow_up.level)
+    horizon, label = (
+        follow_up.endpoint.duration(follow_up.endpoint.horizon),
+        numbers.level_label(follow_up.level),
+    )
     protected = follow_up.roster.protected
 
     def at_risk(most: float) -> str:
@@ -53,9 +63,13 @@ def study_table(follow_up: FollowUp) -> Table:
             for v, hide in zip(values, protected, strict=True)
         ]
 
+    counts = {name: heading for name, heading in COUNTS.items() if name in table}
     shown = {
         "Study": table["study"],
-        "Events": [numbers.WITHHELD if pd.isna(n) else numbers.count(n) for n in table["events"]],
+        **{
+            heading: [numbers.WITHHELD if pd.isna(n) else numbers.count(n) for n in table[name]]
+            for name, heading in counts.items()
+        },
         "Median follow-up": column(table["median_follow_up"], _time),
         f"At risk at {horizon}": column(table["at_risk"], at_risk),
         f"Risk by then, % ({label} CI)": [
@@ -64,10 +78,10 @@ def study_table(follow_up: FollowUp) -> Table:
         ],
     }
     note = sentences(
-        "Events are those of all follow-up, and the risk is the Kaplan–Meier estimate. Median follow-up"
-        + (f", in {endpoint.time_unit}," if endpoint.time_unit else ""),
-        "is rounded to two significant figures. CI, confidence interval.",
-        ((table["status"] == HIDDEN) | table["events"].isna()).any()
+        f"Events are those{endpoint.counted}, and the risk is the {endpoint.estimator} estimate. Median "
+        "follow-up" + (f", in {endpoint.time_unit}," if endpoint.time_unit else ""),
+        "is that of all that was recorded, rounded to two significant figures. CI, confidence interval.",
+        ((table["status"] == HIDDEN) | table[list(counts)].isna().any(axis=1)).any()
         and f"{numbers.WITHHELD} Hidden, because it could give away a count below "
         f"{follow_up.roster.min_cell_count}.",
         ((table["status"] == NOT_ESTIMABLE).any() or table["median_follow_up"][~protected].isna().any())
@@ -82,46 +96,59 @@ def study_table(follow_up: FollowUp) -> Table:
 def curves_figure(follow_up: FollowUp) -> list[Block]:
     """Empty if no study may show a curve."""
     roster, endpoint = follow_up.roster, follow_up.endpoint
-    curves = {study: rows for study, rows in follow_up.curves.groupby("study", sort=False) if len(rows) > 1}
+    curves = {
+        study: rows
+        for study, rows in follow_up.curves.groupby("study", sort=False)
+        if rows["time"].nunique() > 1
+    }
     drawn = np.array(roster.studies)[roster.largest(MOST_PANELS, among=np.isin(roster.studies, list(curves)))]
-    if not len(drawn):
+    panels = [(study, curves[study]) for study in drawn]
+    if len(roster.studies) > 1 and follow_up.overall["time"].nunique() > 1:
+        panels.insert(0, ("All studies", follow_up.overall))
+    if not panels:
         return []
-    columns = (
-        len(drawn) if len(drawn) <= 3 else 3 if len(drawn) in (5, 6, 9) else 4 if len(drawn) <= 16 else 5
-    )
+    count = len(panels)
+    columns = count if count <= 3 else 3 if count in (5, 6, 9) else 4 if count <= 16 else 5
     margins = style.Margins(left=0.55, right=0.15, top=0.22, bottom=0.42, across=0.16, down=0.28)
     width = style.WIDTH if columns > 1 else 4.0
-    figure, grid = style.panel_grid(len(drawn), columns, min(4.6 / columns, 2.2), margins, width)
-    everyone = pd.concat(
-        pd.concat([rows[["time", "risk"]], pd.DataFrame({"time": [np.nan]})]) for rows in curves.values()
-    )
-    right = 1.03 * max(follow_up.curves["time"].max(), follow_up.horizon)
-    highest = follow_up.curves["risk"].max()
-    top = 100 * min(max(1.1 * highest, min(follow_up.curves["upper"].max(), 1.5 * highest)), 1) or 100
-    for position, (axes, study) in enumerate(zip(grid, drawn, strict=True)):
-        rows = curves[study]
-        axes.axvline(follow_up.horizon, color=style.MUTED, linewidth=0.6, linestyle=":")
-        axes.plot(everyone["time"], 100 * everyone["risk"], color=style.FAINT, linewidth=0.5)
-        band = 100 * rows[["lower", "upper"]].fillna(0).to_numpy().T
-        axes.fill_between(rows["time"], *band, color=style.PRIMARY, alpha=0.2, lw=0, zorder=2)
-        axes.plot(rows["time"], 100 * rows["risk"], "o-", color=style.PRIMARY, markersize=1.6)
-        axes.set(xlim=(0, right), ylim=(0, top), title=style.wrapped(study, 5.6 / columns, 1))
-        if position + columns < len(drawn):
+    figure, grid = style.panel_grid(count, columns, min(4.6 / columns, 2.2), margins, width)
+    points = pd.concat(rows for _, rows in panels)
+    right = endpoint.start + 1.03 * (max(points["time"].max(), endpoint.horizon) - endpoint.start)
+    highest = points["risk"].max()
+    top = 100 * min(max(1.1 * highest, min(points["upper"].max(), 1.5 * highest)), 1) or 100
+    for position, (axes, (title, rows)) in enumerate(zip(grid, panels, strict=True)):
+        own, competing = (rows[rows["cause"] == cause] for cause in ("event", "competing"))
+        axes.axvline(endpoint.horizon, color=style.MUTED, linewidth=0.6, linestyle=":")
+        lower, upper = 100 * own[["lower", "upper"]].fillna(0).to_numpy().T
+        axes.fill_between(own["time"], lower, upper, step="post", color=style.PRIMARY, alpha=0.2, lw=0)
+        axes.step(
+            competing["time"],
+            100 * competing["risk"],
+            where="post",
+            color=style.ACCENT,
+            linewidth=0.8,
+            linestyle="--",
+        )
+        axes.step(own["time"], 100 * own["risk"], "o-", where="post", color=style.PRIMARY, markersize=1.6)
+        axes.set(xlim=(endpoint.start, right), ylim=(0, top), title=style.wrapped(title, 5.6 / columns, 1))
+        if position + columns < count:
             axes.set_xticks([])
         if position % columns:
             axes.set_yticks([])
     style.label_axes(figure, f"Time ({endpoint.time_unit})" if endpoint.time_unit else "Time", "Risk (%)")
     without = len(roster.studies) - len(drawn)
     caption = sentences(
-        f"Kaplan–Meier risk in each study, with its {numbers.level_label(follow_up.level)} confidence band,",
-        "up to twice the horizon (dotted). Straight lines join the estimates.",
-        len(curves) > 1 and "The other studies are in grey.",
+        f"{endpoint.estimator} risk over time, with its {numbers.level_label(follow_up.level)} confidence "
+        "band.",
+        endpoint.causes() and "The dashed line is the risk of the competing event.",
+        "Each point is an estimate, which the curve holds until the next. The dotted line marks the horizon.",
         without and f"There is no panel for the {numbers.counted(without, 'study')} with too few events."
         if len(drawn) == len(curves)
         else f"Only the {len(drawn)} studies with most events have a panel.",
     )
     alt = "Cumulative risk of the outcome against time, in one panel for each study."
-    return [Figure("kaplan_meier", caption, figure, alt), Export("kaplan_meier", follow_up.curves)]
+    exports = Export("kaplan_meier", follow_up.curves), Export("overall_risk", follow_up.overall)
+    return [Figure("kaplan_meier", caption, figure, alt), *exports]
 
 
 def results(follow_up: FollowUp) -> list[Block]:
@@ -133,7 +160,7 @@ def results(follow_up: FollowUp) -> list[Block]:
 
 def answer(follow_up: FollowUp) -> Answer:
     low, median, high = follow_up.quartiles
-    horizon, early = follow_up.endpoint.duration(follow_up.horizon), follow_up.end_early
+    horizon, early = follow_up.endpoint.duration(follow_up.endpoint.horizon), follow_up.end_early
     risks = follow_up.table["risk"][follow_up.table["status"] == SHOWN]
     judged = risks[follow_up.roster.rarer[risks.index] >= FEW_EVENTS]
     among = "" if len(risks) == len(follow_up.table) else " in which it can be given"
@@ -141,26 +168,43 @@ def answer(follow_up: FollowUp) -> Answer:
         risks, among = judged, f" with at least {FEW_EVENTS} events and non-events by then"
     spread = f" (quartiles {_time(low)} and {_time(high)})" if math.isfinite(high) else ""
     lowest, highest = (numbers.percent(risk, 1) for risk in (risks.min(), risks.max()))
+    overall, competing = (_overall_text(follow_up, cause) for cause in ("event", "competing"))
+    together = " in all studies together" if len(follow_up.table) > 1 else ""
     text = sentences(
         f"Median follow-up was {follow_up.endpoint.duration(median)}{spread}."
         if math.isfinite(median)
         else "Too few participants were censored to estimate the median follow-up.",
-        len(risks) == 1
-        and f"The observed risk at {horizon} was {lowest}" + (among and f" in the one study{among}") + ".",
+        overall
+        and f"The observed risk{follow_up.endpoint.when} was {overall}{together}"
+        + (f", and that of a competing event {competing}." if competing else "."),
         len(risks) > 1
-        and f"The observed risk at {horizon} ranged from {lowest} to {highest} over the {len(risks)} "
-        f"studies{among}.",
+        and f"The risk of the event ranged from {lowest} to {highest} over the {len(risks)} studies{among}.",
     )
     if not early:
-        return Answer(
-            text, f"Follow-up reached {horizon} in every study." if len(follow_up.table) > 1 else ""
-        )
+        return Answer(text, f"Follow-up covered the time to {horizon} in every study." if together else "")
+    without = follow_up.without_baseline
     return Answer(
         text,
-        f"Follow-up ended before {horizon} in {numbers.counted(len(early), 'study')} "
-        f"({numbers.listed(early)}). Such a study informs the predictors’ effects, Harrell’s c and the "
-        "calibration slope, but not the baseline risk or any measure at the horizon: nothing is "
-        "extrapolated.",
+        sentences(
+            f"Follow-up did not cover the time to {horizon} in {numbers.counted(len(early), 'study')} "
+            f"({numbers.listed(early)}). Such a study informs the predictors’ effects, the c statistic and "
+            "the calibration slope, but has no observed risk of its own.",
+            without and f"The baseline risk takes nothing from {numbers.listed(without)}.",
+            set(early) - set(without)
+            and f"{'The others inform' if without else 'It informs'} the baseline risk by the time covered, "
+            "with the course of the hazard taken from all studies.",
+        ),
+    )
+
+
+def _overall_text(follow_up: FollowUp, cause: str) -> str:
+    risk, step = follow_up.overall_risk(cause), follow_up.overall_rounding
+    if not math.isfinite(risk):
+        return ""
+    return (
+        f"about {numbers.percent(risk, 0 if step >= 0.01 else 1)}"
+        if step > 0.001
+        else numbers.percent(risk, 1)
     )
 
 

@@ -17,20 +17,17 @@ from ipdma.report.tables import cells, sentences
 
 
 def methods(horizons: Horizons, landmarks: LandmarkModels) -> Method:
-    duration = horizons.endpoint.duration
+    endpoint, duration = horizons.endpoint, horizons.endpoint.duration
     text = sentences(
         f"Proportional hazards were checked by score tests {cite('grambsch1994')} for a change of each "
-        "effect with the overall Kaplan–Meier risk, common to the studies, each of which kept its own "
-        "effects and baseline hazard.",
-        f"For risks at {_times(horizons.horizons, horizons)}, each study had its own log baseline hazard in "
-        "each period between these times. These were multivariate normal over studies and the effects were "
-        f"common, extending Steyerberg and colleagues {cite('steyerberg2019')}. Cumulative and conditional "
-        "risks follow from the periods’ hazards, and their intervals from the delta method and the t "
-        "distribution.",
+        f"effect with the overall {endpoint.estimator} risk, common to the studies, each of which kept its "
+        "own effects and baseline hazard.",
+        f"For risks at {_times(horizons.horizons, horizons)}, a model with a random baseline and common "
+        f"effects was fitted to each period, in those who were {endpoint.event_free} at its start.",
         f"Landmark models {cite('vanhouwelingen2007')} were fitted to the participants still at risk at "
         f"{_times(landmarks.times, horizons)}, with follow-up censored {duration(landmarks.window)} later, "
         "and with independent random effects on the baseline hazard and on every predictor. Both were "
-        "fitted by REML, to the same per-study estimates and likelihoods as the global models.",
+        "fitted by REML, to the same kind of likelihood as the global models.",
     )
     return Method("Changes over time", text, covers=["heterogeneity_method"])
 
@@ -38,23 +35,24 @@ def methods(horizons: Horizons, landmarks: LandmarkModels) -> Method:
 def proportional_hazards(check: HazardsCheck) -> list[Block]:
     if not check.df:
         return []
-    table, label = check.table, numbers.level_label(check.level)
+    table, label, ratio = check.table, numbers.level_label(check.level), check.endpoint.ratio
     ratios = cells(table, lambda row: numbers.with_interval(row.ratio, row.lower, row.upper))
     shown = {
         "Predictor": table["label"],
-        f"Late ÷ early hazard ratio ({label} CI)": ratios,
+        f"Late ÷ early {check.endpoint.ratio_abbreviation} ({label} CI)": ratios,
         "p": [numbers.p_value(p) for p in table["p_value"]],
     }
     note = sentences(
-        "The hazard ratio at the horizon divided by that at the start, from one scoring step and for one "
-        "term at a time. It is 1 under proportional hazards. CI, confidence interval.",
+        f"The {ratio} ({check.endpoint.ratio_abbreviation}) at the horizon divided by that at the start, "
+        "from one scoring step and for one term at a time. It is 1 under proportional hazards. CI, "
+        "confidence interval.",
         _marks(table),
     )
     text = (
-        "The model gives each predictor one hazard ratio for all of follow-up. "
+        f"The model gives each predictor one {ratio} for all the follow-up that it uses. "
         f"{ref('tbl', 'proportional_hazards')} estimates how far each one drifts; the joint test of no "
-        f"drift gave {numbers.p_clause(check.p_value)}. Where an effect drifts, the model’s hazard ratio is "
-        "an average over follow-up, and the landmark models below show it period by period."
+        f"drift gave {numbers.p_clause(check.p_value)}. Where an effect drifts, the model’s ratio is "
+        "an average over that time, and the landmark models below show it period by period."
     )
     caption = "Change of each predictor’s effect over follow-up."
     return [
@@ -67,7 +65,8 @@ def proportional_hazards(check: HazardsCheck) -> list[Block]:
 def horizon_risks(horizons: Horizons) -> list[Block]:
     table, duration = horizons.table, horizons.endpoint.duration
     periods = [
-        f"By {duration(row.end)}" + (f", if event-free at {duration(row.start)}" if row.start else "")
+        f"By {duration(row.end)}"
+        + (f", if {horizons.endpoint.event_free} at {duration(row.start)}" if row.start else "")
         for row in table.itertuples()
     ]
     early = [
@@ -77,16 +76,15 @@ def horizon_risks(horizons: Horizons) -> list[Block]:
     ]
     text = sentences(
         f"{ref('tbl', 'horizon_risks')} gives the risk of a participant with average predictor values in an "
-        "average study, from the start and after an event-free period. One minus the latter is conditional "
-        "survival. These risks come from a joint model for all horizons, so they can differ slightly from "
-        "the final model’s.",
+        "average study, from the start and after an event-free period. Each comes from a model for its own "
+        "period, so it can differ slightly from the final model’s.",
         bool(early)
         and f"Follow-up ended {'; '.join(early)}. A study informs only the periods that it covers.",
     )
     caption = "Risk of the average participant at each horizon, and conditional on being event-free."
     shown = _risk_cells(table, "Risk", periods, horizons.level)
     return [
-        Heading("Several horizons and conditional survival"),
+        Heading("Several horizons and conditional risks"),
         Text(text),
         Table("horizon_risks", caption, table, shown, _risk_note(table)),
     ]
@@ -121,7 +119,7 @@ def landmark_models(landmarks: LandmarkModels) -> list[Block]:
 
 def answer(check: HazardsCheck, horizons: Horizons, landmarks: LandmarkModels) -> Answer:
     duration, table = horizons.endpoint.duration, horizons.table
-    risks = table[(table["start"] == 0) & (table["status"] == SHOWN)]
+    risks = table[(table["start"] == horizons.endpoint.start) & (table["status"] == SHOWN)]
     at_horizons = [f"{numbers.percent(row.estimate, 1)} by {duration(row.end)}" for row in risks.itertuples()]
     taus = landmarks.table[landmarks.table["term"] == INTERCEPT].dropna(subset="tau")
     text = sentences(
@@ -139,8 +137,8 @@ def answer(check: HazardsCheck, horizons: Horizons, landmarks: LandmarkModels) -
     return Answer(
         text,
         f"The joint test of proportional hazards gave {numbers.p_clause(check.p_value)}. The term with the "
-        f"smallest p-value was “{row['label']}”, whose hazard ratio changed up to the horizon by a factor of "
-        f"{numbers.with_interval(row['ratio'], row['lower'], row['upper'])}.",
+        f"smallest p-value was “{row['label']}”, whose {check.endpoint.ratio} changed up to the horizon by a "
+        f"factor of {numbers.with_interval(row['ratio'], row['lower'], row['upper'])}.",
     )
 
 
@@ -177,23 +175,23 @@ def _risk_note(table: pd.DataFrame) -> str:
     return sentences(
         "CI, confidence interval. The prediction interval is the range expected in a new, similar study, "
         "and τ is the between-study standard deviation of the log cumulative hazard. The studies counted "
-        "are those with follow-up to the end of the period.",
+        "are those that inform the baseline hazard in that period.",
         _marks(table),
     )
 
 
 def _effects_table(effects: pd.DataFrame, landmarks: LandmarkModels) -> Table:
     label, duration = numbers.level_label(landmarks.level), landmarks.endpoint.duration
+    ratio, short = landmarks.endpoint.ratio, landmarks.endpoint.ratio_abbreviation
     shown = {("", "Predictor"): effects.drop_duplicates("term")["label"].tolist()}
     for start, rows in effects.groupby("landmark"):
         span = f"From {duration(start)}"
-        shown[span, f"HR ({label} CI)"] = cells(
+        shown[span, f"{short} ({label} CI)"] = cells(
             rows, lambda row: numbers.with_interval(row.estimate, row.lower, row.upper)
         )
         shown[span, "τ"] = cells(rows, lambda row: numbers.number(row.tau))
     note = sentences(
-        "HR, hazard ratio; CI, confidence interval; τ, between-study standard deviation of the log hazard "
-        "ratio.",
+        f"{short}, {ratio}; CI, confidence interval; τ, between-study standard deviation of its logarithm.",
         _marks(effects),
     )
     caption = f"Pooled effects in the {duration(landmarks.window)} after each landmark."
@@ -221,7 +219,9 @@ def _effects_figure(effects: pd.DataFrame, landmarks: LandmarkModels) -> Figure:
         if len(times) <= 4:
             axes.set_xticks(times, [f"{time:,g}" for time in times])
     unit = landmarks.endpoint.time_unit
-    style.label_axes(figure, f"Landmark ({unit})" if unit else "Landmark", "Log hazard ratio")
+    style.label_axes(
+        figure, f"Landmark ({unit})" if unit else "Landmark", f"Log {landmarks.endpoint.ratio_abbreviation}"
+    )
     caption = (
         f"Pooled effects at each landmark, with {numbers.level_label(landmarks.level)} confidence intervals "
         "(thick) and prediction intervals (thin). Under proportional hazards each line would be level."

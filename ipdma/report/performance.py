@@ -10,12 +10,14 @@ import pandas as pd
 
 from ipdma.analysis.calibration import MOST_CURVES, CalibrationCurves
 from ipdma.analysis.performance import ENOUGH_EVENTS, Performance
-from ipdma.data.cohort import ALL, Endpoint
+from ipdma.data.cohort import ALL
+from ipdma.data.endpoint import Endpoint
 from ipdma.report import numbers, style
 from ipdma.report.blocks import Figure, Method, Table, cite
 from ipdma.report.forest import Panel, forest_figures
+from ipdma.report.kinds import words
 from ipdma.report.studies import printed_note, studies_with_results
-from ipdma.report.tables import by_horizon, by_study, cells, sentences, under_subheadings
+from ipdma.report.tables import by_study, cells, sentences, under_subheadings
 from ipdma.stats.meta import Pooled
 from ipdma.stats.performance import FEW_EVENTS, MEASURES
 from ipdma.stats.scales import LOG
@@ -24,26 +26,15 @@ from ipdma.stats.scales import LOG
 FEWEST_TO_BOUND = 5
 
 
-def performance_methods(performances: Sequence[Performance], time_to_event: bool) -> Method:
+def performance_methods(performances: Sequence[Performance], endpoint: Endpoint) -> Method:
     first, level = performances[0], numbers.level_label(performances[0].level)
-    if time_to_event:
-        measures = (
-            f"Discrimination was measured by Harrell’s c statistic {cite('harrell1996')} and, up to the "
-            f"horizon, by Uno’s {cite('uno2011')}. Calibration was measured by the slope of a Cox model on "
-            "the linear predictor, by calibration-in-the-large (the log ratio of observed to predicted "
-            "cumulative hazard at the horizon), and by the ratio of the Kaplan–Meier risk at the horizon "
-            "to the mean predicted risk (O:E). Harrell’s c and the slope use all follow-up."
-        )
-    else:
-        measures = (
-            f"Discrimination was measured by the c statistic, with DeLong’s variance {cite('delong1988')}. "
-            "Calibration was measured by the calibration slope, by calibration-in-the-large (the intercept "
-            "with the slope fixed at 1), and by the ratio of observed to expected events (O:E)."
-        )
     several = any(len(one.roster.studies) > 1 for one in performances)
     text = sentences(
-        measures,
+        words(endpoint).measures,
         "brier" in first.measures and "Overall error was measured by the Brier score.",
+        "scaled_brier" in first.measures
+        and "Its scaled form is the share of the error of giving everyone the observed risk that the model "
+        "avoids.",
         first.n_imputations > 1
         and "Imputations were combined within each study by Rubin’s rules, so performance is that with every "
         "predictor measured.",
@@ -58,7 +49,7 @@ def performance_methods(performances: Sequence[Performance], time_to_event: bool
         "of events and non-events.",
         any(one.roster.case_control.any() for one in performances)
         and "A study that sampled its participants by outcome gave only the c statistic.",
-        "Calibration curves are restricted cubic splines of the linear predictor, with four knots, or three "
+        f"Calibration curves are {words(endpoint).curves}, with four knots, or three "
         f"under {ENOUGH_EVENTS} events, and pointwise {level} bands.",
     )
     return Method(
@@ -148,6 +139,7 @@ def pooled_table(table: pd.DataFrame, by: str, level: float, name: str, caption:
         "CI, confidence interval; O:E, observed to expected events; τ, between-study standard deviation, "
         "on the logit scale for c and the log scale for O:E; I², the share of the variation that is not "
         "sampling error.",
+        (table["measure"] == "auc").any() and "AUC, area under the curve, with τ on the logit scale.",
         (table["measure"] == "brier").any() and "The Brier score’s τ is on the logit scale.",
         "The prediction interval is the range expected in a new, similar study"
         + ("." if len(reached) else ", and needs three studies."),
@@ -203,7 +195,7 @@ def calibration_plots(
         without and f"There is no separate panel for {numbers.counted(without, 'study')} {reason}.",
     )
     alt = "Observed against predicted risk, as a smoothed curve with its band and as risk groups, per study."
-    drawing = _draw_calibration(panels, side, by_horizon(endpoint))
+    drawing = _draw_calibration(panels, side, endpoint.when if endpoint else "")
     return [Figure(name, caption, drawing, alt, covers=["performance"])]
 
 

@@ -9,6 +9,7 @@ from ipdma.data.roster import SHOWN, Roster
 from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Block, Export, Figure, Headline, Method, Table, Text, cite, ref
 from ipdma.report.flow_diagram import amount, bounded, draw_flow, fits_diagram
+from ipdma.report.kinds import outcome_method
 from ipdma.report.tables import MOST_BLANK_ROWS, marks_note, sentences
 
 MOST_STUDIES_PRINTED, LARGEST_PRINTED = 60, 30
@@ -54,16 +55,10 @@ def methods(studies: Studies, history: History) -> list[Block]:
     endpoint, least = studies.endpoint, studies.roster.min_cell_count
     supplied = numbers.counted(len(history.supplied), "study")
     files = f" in {numbers.counted(len(history.files), 'file')}" if len(history.files) > 1 else ""
-    kind = (
-        f"a time to event with a horizon of {endpoint.duration(endpoint.horizon)}"
-        if endpoint.horizon
-        else "binary"
-    )
     sampled = np.array(studies.roster.studies)[np.flatnonzero(studies.roster.case_control)].tolist()
     data = sentences(
         f"Individual participant data came from {supplied}{files}.",
-        f"The outcome, “{endpoint.label}”, was analysed as {kind}.",
-        history.competing and "Competing events were censored, so hazards are cause-specific.",
+        outcome_method(endpoint),
         sampled
         and "Participants were sampled by outcome in "
         f"{numbers.listed(map(numbers.study_name, sampled), 12)}. Such a study informs the effects and "
@@ -115,7 +110,7 @@ def flow_diagram(flow: Flow) -> list[Block]:
 
 def study_table(studies: Studies) -> Table:
     table, roster, facts = studies.table, studies.roster, studies.facts.reset_index(drop=True)
-    with_share = not studies.endpoint.time
+    with_share = not studies.endpoint.is_censored
 
     def row(name: str, n: int, events: tuple[int, int]) -> list[str]:
         share = [_share(*events, n, digits=1)] if with_share else []
@@ -138,7 +133,7 @@ def study_table(studies: Studies) -> Table:
         totals.append(row("All studies", int(roster.n.sum()), roster.total_events()))
     headings = ["Study", *(name[:1].upper() + name[1:] for name in facts), "Participants", "Events"]
     note = sentences(
-        f"Events: {studies.endpoint.label}{'' if with_share else ', at any time in follow-up'}.",
+        f"Events: {studies.endpoint.label}{studies.endpoint.counted}.",
         (table["status"] != SHOWN).any()
         and f"{numbers.WITHHELD} Hidden, because it would reveal a count below {roster.min_cell_count}; for "
         "the same reason a total may be a range.",
@@ -159,24 +154,11 @@ def _other_events(studies: Studies, printed: np.ndarray) -> tuple[int, int]:
     return lower - int(shown.sum()), upper - int(shown.sum())
 
 
-def competing_events(history: History) -> Text | None:
-    if not history.competing:
-        return None
-    values = numbers.listed(f"“{value}”" for value in history.competing)
-    return Text(
-        f"Follow-up was censored at a competing event (coded {values}). Every hazard ratio in this report "
-        "is therefore cause-specific, and every risk is that of a world in which the competing event does "
-        "not occur. Such risks overstate the real cumulative incidence, the more so the commoner the "
-        "competing event is.",
-        covers=("limitations",),
-    )
-
-
 def answer(studies: Studies, history: History) -> list[Block]:
     roster, table = studies.roster, studies.table
     n, events = int(roster.n.sum()), roster.total_events()
     size = numbers.counted(n, "participant")
-    share = "" if studies.endpoint.time or roster.case_control.any() else f" ({_share(*events, n)})"
+    share = "" if studies.endpoint.is_censored or roster.case_control.any() else f" ({_share(*events, n)})"
     smallest = (
         f"fewer than {roster.min_cell_count}"
         if roster.is_small(roster.n).any()
@@ -190,7 +172,7 @@ def answer(studies: Studies, history: History) -> list[Block]:
     queried = len({query.study for query in history.queries})
     text = (
         f"The analysis has {size} from {numbers.counted(len(table), 'study')}; {bounded(events)}{share} had "
-        "the outcome."
+        f"the outcome{studies.endpoint.counted}."
     )
     detail = (
         f"The data of {numbers.counted(queried, 'study')} raised queries ({ref('tbl', 'data_queries')})."

@@ -17,7 +17,7 @@ from ipdma.data.roster import HIDDEN, SHOWN
 from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Block, Bullets, Figure, Heading, Table, Text, ref
 from ipdma.report.performance import calibration_plots
-from ipdma.report.tables import by_horizon, cells, sentences, under_subheadings, with_unit
+from ipdma.report.tables import cells, sentences, under_subheadings, with_unit
 from ipdma.stats.performance import MEASURES
 
 # What fits on a page with the figure.
@@ -67,7 +67,7 @@ def _calibration(
 ) -> list[Figure]:
     own = replace(curves, table=curves.table[curves.table["study"] == study], n_studies=1, studies=(study,))
     caption = (
-        f"{model}: observed against predicted risk{by_horizon(studies.endpoint)} in this study, as a curve "
+        f"{model}: observed against predicted risk{studies.endpoint.when} in this study, as a curve "
         "with its confidence band and as risk groups."
     )
     figures = calibration_plots(own, name, caption, side=1.3)

@@ -6,7 +6,6 @@ from typing import Any
 import pandas as pd
 
 from ipdma.data.cells import NO, YES
-from ipdma.data.cohort import Endpoint
 from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, Roster
 from ipdma.data.variable import Variable
 from ipdma.report import numbers
@@ -62,14 +61,9 @@ def with_unit(variable: Variable) -> str:
     return f"{variable.label} ({variable.unit})" if variable.unit else variable.label
 
 
-def by_horizon(endpoint: Endpoint | None) -> str:
-    """What follows "risk": " by 180 days", or nothing for a binary outcome."""
-    return f" by {endpoint.duration(endpoint.horizon)}" if endpoint and endpoint.horizon else ""
-
-
 def marks_note(table: pd.DataFrame, roster: Roster) -> str:
     """Explains the marks that this table uses, and no others."""
-    when = "" if roster.events_by_horizon is None else ", in all or by the horizon"
+    when = "" if (roster.events == roster.predicted_events).all() else ", in all or by the horizon"
     notes = {
         HIDDEN: f"{numbers.WITHHELD} Hidden, because the study has fewer than {roster.min_cell_count} "
         f"participants with, or without, the outcome{when}; it still counts in what is pooled.",

@@ -9,7 +9,6 @@ from ipdma.analysis.building.model import build_model
 from ipdma.analysis.building.workbench import Workbench
 from ipdma.analysis.final_model import fit_final_model
 from ipdma.analysis.global_model import compare_variants, fit_global_models, structure_for
-from ipdma.analysis.horizons import equations_at_other_horizons
 from ipdma.analysis.robustness import divide
 from ipdma.analysis.validation.comparison import require_shared_rows
 from ipdma.analysis.validation.coverage import find_coverage, scorable
@@ -67,8 +66,7 @@ def _develop(cohort: Cohort, settings: Params) -> None:
         # Whether that stops the run depends on the variants that it needs.
         compare_variants(cohort, model.model_copy(update={"test_simulations": 0}))
     if model.separate_by or settings.horizons:
-        final = fit_final_model(baseline, common, model.separate_by)
-        equations_at_other_horizons(baseline, final, settings.horizons)
+        fit_final_model(baseline, common, model.separate_by, horizons=settings.horizons)
 
 
 def _all_fit(cohort: Cohort, structures: list[Structure]) -> bool:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import expit
 
+from ipdma.stats.building.objective import StudyIntercepts, consecutive
 from ipdma.stats.case_control import WithCaseControls
 from ipdma.stats.fit import Fit
 from ipdma.stats.likelihood import Likelihood, LogisticLikelihood, PoissonLikelihood, StudyLikelihood
@@ -28,6 +29,10 @@ class Binary:
     def link(self) -> Scale:
         return LOGIT
 
+    @property
+    def represents(self) -> np.ndarray:
+        return np.ones(len(self.event))
+
     def take(self, rows: np.ndarray | slice) -> "Binary":
         return Binary(self.event[rows], None if self.case_control is None else self.case_control[rows])
 
@@ -47,11 +52,18 @@ class Binary:
     def row_likelihood(self, study: np.ndarray) -> Bernoulli:
         return Bernoulli(self.event, study)
 
+    def objective(self, study: np.ndarray, weights: np.ndarray) -> StudyIntercepts:
+        return StudyIntercepts(self.event, consecutive(study), weights)
+
     def observed_risk(self) -> Estimate:
         if not self.is_cohort:
             return Estimate()
         risk = self.event.mean()
         return Estimate(risk, np.sqrt(risk * (1 - risk) / len(self.event)))
+
+    def observed_to_expected(self, lp: np.ndarray) -> Estimate:
+        observed, expected = self.observed_risk(), expit(lp).mean()
+        return Estimate(observed.value / expected, observed.se / expected or np.nan)
 
     def concordance(self, lp: np.ndarray) -> dict[str, Estimate]:
         """With DeLong's variance, which needs two participants with each outcome."""
@@ -64,19 +76,29 @@ class Binary:
         variance = of_cases.var(ddof=1) / len(cases) + of_controls.var(ddof=1) / len(controls)
         return {"c": Estimate(of_cases.mean(), np.sqrt(variance))}
 
+    def mean_c(self, study: np.ndarray, lp: np.ndarray) -> float:
+        # With the studies moved apart, one sort serves them all.
+        place, event = lp + study * (np.ptp(lp) + 1), self.event
+        others = np.bincount(study, 1 - event)
+        cases = (event == 1) & (others > 0)[study]
+        below = share_below(np.sort(place[event == 0]), np.sort(place[cases])) * others.sum()
+        own = study[cases]
+        return float(np.mean((below - (np.cumsum(others) - others)[own]) / others[own]))
+
     def calibration_in_the_large(self, lp: np.ndarray) -> Estimate:
         if not self.is_cohort:
             return Estimate()
         fit = fit_logistic(np.ones((len(lp), 1)), self.event, offset=lp)
         return Estimate(fit.estimate[0], fit.se[0])
 
-    def brier_score(self, lp: np.ndarray) -> Estimate:
+    def brier_scores(self, lp: np.ndarray) -> dict[str, Estimate]:
         if not self.is_cohort:
-            return Estimate()
+            return {"brier": Estimate()}
         errors = (self.event - expit(lp)) ** 2
-        return Estimate(errors.mean(), errors.std(ddof=1) / np.sqrt(len(lp)) if len(lp) > 1 else np.nan)
+        se = errors.std(ddof=1) / np.sqrt(len(lp)) if len(lp) > 1 else np.nan
+        return {"brier": Estimate(errors.mean(), se)}
 
-    def influence(self, lp: np.ndarray) -> dict[str, np.ndarray]:
+    def with_influence(self, lp: np.ndarray) -> dict[str, tuple[float, np.ndarray]]:
         def parts(values: np.ndarray) -> np.ndarray:
             return (values - values.mean()) / np.sqrt(len(values) * (len(values) - 1))
 
@@ -84,7 +106,11 @@ class Binary:
         if 1 < cases.sum() < len(lp) - 1:
             c[cases] = parts(share_below(np.sort(lp[~cases]), lp[cases]))
             c[~cases] = -parts(share_below(np.sort(lp[cases]), lp[~cases]))
-        return {"c": c, "brier": parts((self.event - expit(lp)) ** 2) if len(lp) > 1 else c}
+        brier = parts((self.event - expit(lp)) ** 2) if len(lp) > 1 else c
+        return {
+            "c": (self.concordance(lp)["c"].value, c),
+            "brier": (self.brier_scores(lp)["brier"].value, brier),
+        }
 
     def calibration_likelihoods(
         self, lp: np.ndarray, study: np.ndarray, n_studies: int

@@ -6,6 +6,7 @@ effects alone (Prentice and Pyke 1979). So such a study has a further intercept,
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 from scipy.linalg import block_diag
@@ -21,6 +22,7 @@ class WithCaseControls:
     extended: LogisticLikelihood
     """The further intercept comes first. It stays at 0 in the other studies."""
     case_control: np.ndarray
+    stratified: ClassVar[bool] = False
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -1,22 +1,66 @@
 """Concordance of censored times with a risk score, in n log n."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
+from ipdma.stats.times import Times
 
-def concordance(
-    time: np.ndarray, event: np.ndarray, lp: np.ndarray, weights: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """For each row of `weights`, c and each participant's influence, whose squares sum to c's variance.
 
-    A pair is an event and anyone who outlasts it or is censored at that time. It has the event's weight,
-    and is concordant if the event has the higher `lp`. Ties in `lp` count half.
+@dataclass(frozen=True)
+class Pairs:
+    """For each kind of weight and each row, the weight of the pairs that the row is in.
+
+    A pair is concordant if its event has the higher `lp`. Ties in `lp` count half.
     """
-    n = len(time)
-    turn = 2 * np.unique(time, return_inverse=True)[1] + (event == 0)
+
+    agreeing: np.ndarray
+    all: np.ndarray
+
+    @classmethod
+    def of(cls, times: Times, lp: np.ndarray, weights: np.ndarray) -> "Pairs":
+        """Each event, with its weight, and anyone at risk then who has no event at that time."""
+        n = len(lp)
+        turn = 2 * np.unique(times.time, return_inverse=True)[1] + (times.event == 0)
+        counts = _count(turn, lp, weights, np.ones(n))
+        if times.entry is not None:
+            # Take out again the pairs with those who had yet to enter.
+            is_entry = np.arange(2 * n) >= n
+            turn = 2 * np.unique(np.append(times.time, times.entry), return_inverse=True)[1] + is_entry
+            missed = _count(turn, np.tile(lp, 2), np.pad(weights, ((0, 0), (0, n))), is_entry * 1.0)
+            counts -= missed[..., :n] + missed[..., n:]
+        return cls(*counts)
+
+    def with_earlier(
+        self, time: np.ndarray, lp: np.ndarray, cases: np.ndarray, others: np.ndarray
+    ) -> "Pairs":
+        """Also each case with each of the others who left before it, at the product of their weights."""
+        turn = 2 * np.unique(-time, return_inverse=True)[1] + (others == 0)
+        agreeing, pairs = _count(turn, lp, cases, others)
+        return Pairs(self.agreeing + agreeing, self.all + pairs)
+
+    def concordance(self) -> tuple[np.ndarray, np.ndarray]:
+        """c and each row's influence, whose squares add up to c's variance."""
+        total = self.all.sum(axis=1)
+        total[total <= 1e-12 * np.abs(self.all).max(axis=1, initial=0)] = np.nan
+        c = self.agreeing.sum(axis=1) / total
+        return c.round(12), 2 * (self.agreeing - c[:, None] * self.all) / total[:, None]
+
+
+def weight_below(lp: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each row, the weight of those with a lower `lp`, with ties counting half."""
     score = np.unique(lp, return_inverse=True)[1]
-    # Events at one time are no pairs. In rising order of score, they are not concordant either.
+    sums = np.array([np.bincount(score, own) for own in weights])
+    return (np.cumsum(sums, axis=1) - sums / 2).take(score, axis=1)
+
+
+def _count(turn: np.ndarray, lp: np.ndarray, firsts: np.ndarray, seconds: np.ndarray) -> np.ndarray:
+    """The two parts of `Pairs`, for each row with each that has a later turn."""
+    n = len(turn)
+    score = np.unique(lp, return_inverse=True)[1]
+    # Rows of one turn are no pairs. In rising order of score, they are not concordant either.
     order = np.argsort(turn * n + score)
-    turn, score, weights = turn[order], score[order], (weights * event).take(order, axis=1)
+    turn, score, weights = turn[order], score[order], np.vstack([seconds, firsts]).take(order, axis=1)
     place = np.arange(n)
     by_score = np.argsort(score * n + place)
     rank = np.empty(n, np.intp)
@@ -24,25 +68,19 @@ def concordance(
 
     # From here on, everything is in order of score.
     first, last = (bound[by_score] for bound in _runs(turn))
-    pairs_as_second = _sums_before(weights).take(first, axis=1)
-    higher = _earlier_and_higher(rank, np.vstack([np.ones(n), weights]))
+    earlier, higher = _sums_before(weights), _earlier_and_higher(rank, weights)
     weights, score = weights.take(by_score, axis=1), score[by_score]
     tie_first, tie_last = _runs(score)
     twin_first, twin_last = _runs(score * 2 * n + turn[by_score])
-    sums = _sums_before(weights)
-    later_and_lower = place - by_score + higher[0]
-    agreeing = weights * (later_and_lower + (tie_last - twin_last) / 2)
-    agreeing += higher[1:] + (sums.take(twin_first, axis=1) - sums.take(tie_first, axis=1)) / 2
-    pairs = weights * (n - last) + pairs_as_second
-
-    total = pairs.sum(axis=1)
-    total[total == 0] = np.nan
-    c = agreeing.sum(axis=1) / total
-    influence = np.empty(pairs.shape)
-    influence[:, order[by_score]] = 2 * (agreeing - c[:, None] * pairs) / total[:, None]
-    # Rounding must not give a perfect c a tiny standard error, and with it an enormous weight.
-    influence[np.linalg.norm(influence, axis=1) < 1e-12] = 0
-    return c.round(12), influence
+    lower = _sums_before(weights)
+    later_and_lower = lower[0, :-1] - earlier[0, by_score] + higher[0]
+    as_first = later_and_lower + (lower[0, tie_last] - lower[0, twin_last]) / 2
+    as_second = higher[1:] + (lower[1:].take(twin_first, axis=1) - lower[1:].take(tie_first, axis=1)) / 2
+    counts = np.empty((2, *firsts.shape))
+    counts[0][:, order[by_score]] = weights[1:] * as_first + weights[0] * as_second
+    later = earlier[0, -1] - earlier[0, last]
+    counts[1][:, order[by_score]] = weights[1:] * later + weights[0] * earlier[1:].take(first, axis=1)
+    return counts
 
 
 def _runs(ordered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,105 +1,151 @@
-"""Cox regression with Breslow's baseline hazard, and Firth's penalty where the likelihood is monotone."""
+"""Cox or Fine-Gray regression in one study, with Firth's penalty where the likelihood is monotone."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.linalg import eigvalsh
 from scipy.optimize import minimize
 
 from ipdma.stats.fit import Fit, find_aliases, is_nearly_separated
 from ipdma.stats.likelihood import Expansion
-from ipdma.stats.risk_sets import Partial, RiskSets, partial_likelihood
+from ipdma.stats.newton import Limits, minimise
+from ipdma.stats.partial import Partial
+from ipdma.stats.risk_sets import RiskSets
+from ipdma.stats.times import Times
 
 # Newton's method ends in about five steps when a maximum exists. Without one it never slows down.
-MAX_NEWTON_STEPS = 22
+NEWTON = Limits(tolerance=1e-7, max_steps=22, trusted=0.1)
+# For each coefficient, and as a share of the model's variance. A sandwich from few events is too small.
+SANDWICH_EVENTS, SMALLEST_SANDWICH = 5, 0.25
 
 
-def fit_cox(x: np.ndarray, time: np.ndarray, event: np.ndarray, horizons: Sequence[float]) -> Fit:
-    """ln of H0's rise up to each horizon from the one before it, then the effects.
+def fit_cox(x: np.ndarray, times: Times, horizon: float, reached: bool, sandwich: bool = False) -> Fit:
+    """ln H0(horizon), then the effects. `x` starts with a column of ones, and H0 is at x = 0.
 
-    `x` starts with a column of ones, and H0 is at x = 0. With one horizon the intercept is ln H0(horizon).
-    A rise is not estimable without an event in its period, or if follow-up ends before the period does.
+    The intercept needs an event by the horizon, and follow-up that has `reached` it. With `sandwich` the
+    covariance is Fine and Gray's, given enough events.
     """
-    sets, m = RiskSets.of(time, event), len(horizons)
-    columns = x.T.take(sets.rows, axis=1)
-    kept, null = find_aliases(columns @ columns.T)
-    if kept.sum() >= len(sets.rows):
-        return Fit.impossible(m + x.shape[1] - 1)
-    centre = columns.mean(axis=1)[kept][1:]
-    design = columns[np.flatnonzero(kept)[1:]] - centre[:, None]
-    maximum = _maximise_likelihood(sets, design)
-    beta, local = maximum or _fit_firth(sets, design)
+    sets = RiskSets.of(times)
+    columns = x.T.take(sets.order, axis=1)
+    at_risk = sets.accumulated(np.ones(len(sets.times))) > 0
+    compared = columns if at_risk.all() else columns.compress(at_risk, axis=1)
+    kept, null = find_aliases(compared @ compared.T)
+    if kept.sum() >= at_risk.sum():
+        return Fit.impossible(x.shape[1])
+    centre = compared.mean(axis=1)[kept][1:]
+    design = columns[np.flatnonzero(kept)[1:]]
+    design -= centre[:, None]
+    try:
+        maximum = _maximise_likelihood(sets, design)
+        point = maximum or _fit_firth(sets, design)
+        effects = np.linalg.inv(point.information)
+    except np.linalg.LinAlgError:
+        return Fit.impossible(x.shape[1])
 
-    in_period = np.searchsorted(horizons, sets.times) == np.arange(m)[:, None]
-    known = in_period.any(axis=1) & (np.array(horizons) <= time.max())
-    steps = in_period * known[:, None] * (local.events / local.at_risk)
-    hazard = np.where(known, steps.sum(axis=1), 1)
-    shares = steps / hazard[:, None]
-    intercepts = np.log(hazard) - (beta @ design).max() - beta @ centre
-    # Given beta, Breslow's steps are independent of each other and of beta's estimate.
-    loading = np.vstack([-shares @ local.means.T - centre, np.eye(len(beta))])
-    covariance = loading @ np.linalg.inv(local.information) @ loading.T
-    covariance[:m, :m] += (shares / local.events) @ shares.T
-
-    terms = np.append(np.zeros(m, int), np.arange(1, x.shape[1]))
-    coefficients = np.append(np.where(known, intercepts, 0), beta)
-    fit = Fit.of_kept(coefficients, covariance, kept[terms], null[terms], firth=maximum is None)
-    return fit.without(np.append(~known, np.zeros(x.shape[1] - 1, bool)))
-
-
-def _maximise_likelihood(sets: RiskSets, x: np.ndarray) -> tuple[np.ndarray, Partial] | None:
-    beta = np.zeros(len(x))
-    local = partial_likelihood(sets, x, beta)
-    at_start = local.information
-    for _ in range(MAX_NEWTON_STEPS):
-        try:
-            step = np.linalg.solve(local.information, local.score)
-        except np.linalg.LinAlgError:
-            return None
-        size = np.abs(step @ x).max()
-        if size < 1e-7:
-            # Far enough along a monotone likelihood, the score is 0 by rounding.
-            covariance = np.linalg.inv(local.information)
-            inflation = np.diag(covariance) * np.diag(at_start)
-            if not np.all((inflation > 0) & (inflation < 1e12)):
-                return None
-            nearly = is_nearly_separated(covariance, _penalty_gradient(sets, x, local, covariance) / 2)
-            return None if nearly else (beta, local)
-        if not np.isfinite(size):
-            return None
-        trial = partial_likelihood(sets, x, beta + step)
-        while not trial.deviance <= local.deviance and size > 0.1:
-            step, size = step / 2, size / 2
-            trial = partial_likelihood(sets, x, beta + step)
-        beta, local = beta + step, trial
-    return None
+    local = point.local
+    steps = local.steps * (sets.events.spread(sets.times) <= horizon)
+    known, hazard = reached and steps.any(), steps.sum() or 1
+    # Given β, the steps are independent of each other and of β's estimate.
+    loading = np.eye(len(effects) + 1)
+    loading[0, 1:] = -point.means @ steps / hazard - centre
+    parts = np.pad(effects, (1, 0))
+    shares = steps / hazard / local.counts
+    parts[0, 0] = shares**2 @ local.counts or 1
+    if sandwich and maximum and len(steps) >= SANDWICH_EVENTS * len(parts):
+        parts = _sandwich(point, shares, parts)
+    coefficients = np.append(np.log(hazard) - point.beta @ centre if known else 0, point.beta)
+    fit = Fit.of_kept(coefficients, loading @ parts @ loading.T, kept, null, firth=maximum is None)
+    return fit if known else fit.without(np.arange(x.shape[1]) == 0)
 
 
-def _fit_firth(sets: RiskSets, x: np.ndarray) -> tuple[np.ndarray, Partial]:
+class _Point:
+    """The partial likelihood at `beta`, for a design of terms by rows."""
+
+    def __init__(self, sets: RiskSets, x: np.ndarray, beta: np.ndarray) -> None:
+        self.x, self.beta, self.local = x, beta, Partial.at(sets, beta @ x)
+        self.deviance, self.score = self.local.deviance, x @ self.local.residual
+        self.means = self.local.means(x)
+        self.information = self.local.information(x, self.means)
+
+    def penalty_gradient(self, covariance: np.ndarray) -> np.ndarray:
+        """Of log det I: each step's third central moments, contracted with the covariance."""
+        x, local, means = self.x, self.local, self.means
+        scaled = covariance @ x
+        leverage = np.einsum("pr,pr->r", scaled, x)
+        exposure = local.exposure(means * local.steps)
+        of_rows = local.expected * leverage - 2 * np.einsum("pr,pr->r", scaled, exposure)
+        of_steps = 2 * local.counts * np.einsum("ps,ps->s", covariance @ means, means)
+        return x @ of_rows - exposure @ leverage + means @ of_steps
+
+
+def _maximise_likelihood(sets: RiskSets, x: np.ndarray) -> _Point | None:
+    def propose(point: _Point) -> tuple[np.ndarray, float]:
+        step = np.linalg.solve(point.information, point.score)
+        return step, np.abs(step @ x).max()
+
+    first = _Point(sets, x, np.zeros(len(x)))
+    _, point, step = minimise(lambda beta: _Point(sets, x, beta), propose, first.beta, NEWTON, first)
+    if step is None:
+        return None
+    # Far enough along a monotone likelihood, the score is 0 by rounding.
+    covariance = np.linalg.inv(point.information)
+    inflation = np.diag(covariance) * np.diag(first.information)
+    if not np.all((inflation > 0) & (inflation < 1e12)):
+        return None
+    return None if is_nearly_separated(covariance, point.penalty_gradient(covariance) / 2) else point
+
+
+def _fit_firth(sets: RiskSets, x: np.ndarray) -> _Point:
     """Minimise deviance − log det I (Heinze and Schemper 2001)."""
-    whitening = np.linalg.inv(np.linalg.cholesky(partial_likelihood(sets, x, np.zeros(len(x))).information))
+    whitening = np.linalg.inv(np.linalg.cholesky(_Point(sets, x, np.zeros(len(x))).information))
     white = whitening @ x
 
     def penalised(beta: np.ndarray) -> tuple[float, np.ndarray]:
-        local = partial_likelihood(sets, white, beta)
-        sizes, axes = np.linalg.eigh(local.information)
+        point = _Point(sets, white, beta)
+        sizes, axes = np.linalg.eigh(point.information)
         sizes = np.maximum(sizes, 1e-14)
-        gradient = _penalty_gradient(sets, white, local, (axes / sizes) @ axes.T)
-        return local.deviance - np.log(sizes).sum(), -2 * local.score - gradient
+        gradient = point.penalty_gradient((axes / sizes) @ axes.T)
+        return point.deviance - np.log(sizes).sum(), -2 * point.score - gradient
 
     best = minimize(penalised, np.zeros(len(x)), jac=True, method="BFGS", options={"gtol": 1e-7})
-    beta = best.x @ whitening
-    return beta, partial_likelihood(sets, x, beta)
+    return _Point(sets, x, best.x @ whitening)
 
 
-def _penalty_gradient(sets: RiskSets, x: np.ndarray, local: Partial, covariance: np.ndarray) -> np.ndarray:
-    """Of log det I: each set's third central moments, contracted with the covariance."""
-    scaled = covariance @ x
-    leverage = (scaled * x).sum(axis=0)
-    exposure = local.risk * sets.accumulated(local.means * (local.events / local.at_risk))
-    of_rows = local.expected * leverage - 2 * (scaled * exposure).sum(axis=0)
-    of_sets = 2 * local.events * (covariance @ local.means * local.means).sum(axis=0)
-    return x @ of_rows - exposure @ leverage + local.means @ of_sets
+def _sandwich(point: _Point, shares: np.ndarray, model_based: np.ndarray) -> np.ndarray:
+    """Of ln H0 at a given β, and of β. It gives way where a term rests on so few events that it collapses."""
+    errors, bread = _influence(point, shares), model_based.copy()
+    bread[0, 0] = 1
+    covariance = bread @ (errors @ errors.T) @ bread
+    if not shares.any():
+        covariance[0, 0] = 1
+    return covariance if eigvalsh(covariance, model_based)[0] > SMALLEST_SANDWICH else model_based
+
+
+def _influence(point: _Point, shares: np.ndarray) -> np.ndarray:
+    """Each row's part in the error of ln H0 at a given β, and of each term's score.
+
+    It includes the row's part in estimating the weights of those who had a competing event.
+    """
+    local, sets = point.local, point.local.sets
+    events, lingering = sets.events, sets.lingering
+    errors = np.empty((len(point.x) + 1, len(local.risk)))
+    # A term at a time stays in the processor's cache. ln H0 is like the score of a term that is 0.
+    for error, x, means in zip(errors, [0 * local.risk, *point.x], [-shares, *point.means], strict=True):
+        error[:] = x * local.residual + local.exposure(means * local.steps)
+        error[events.rows] -= local.observed * events.spread(events.sum(means)) / sets.tied
+        if lingering:
+            table, members = lingering.tables[0], lingering.members
+            steps, weighted = events.sum(local.steps), events.sum(means * local.steps)
+            of_sets = (
+                sets.total_lingering(x * local.risk) * steps - sets.total_lingering(local.risk) * weighted
+            )
+            of_rows = sets.accumulated_lingering(weighted) - members.pick(x) * sets.accumulated_lingering(
+                steps
+            )
+            places = table.place[np.append(events.rows, members.rows)]
+            gradient = np.append(events.spread(of_sets) / sets.tied, of_rows * members.pick(local.risk))
+            error += table.influence_of_masses(np.bincount(places, gradient, len(table.times)))
+    return errors
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,29 +154,27 @@ class SlopeLikelihood:
 
     sets: RiskSets
     lp: np.ndarray
-    """In the order of `sets.rows`."""
-    n_studies: int
+    """In the order of the sets."""
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.n_studies, 1
+        return self.sets.n_studies, 1
 
     @property
     def one_sided(self) -> np.ndarray:
-        return np.zeros(self.n_studies, int)
+        return np.zeros(self.sets.n_studies, int)
 
     def expand(self, at: np.ndarray, spread: np.ndarray | None = None) -> Expansion:
         sets, lp = self.sets, self.lp
-        eta = np.clip(np.repeat(at[sets.study, 0], sets.joining) * lp, -300, 300)
-        sums = sets.total(np.exp(eta) * np.vander(lp, 4, increasing=True).T)
-        mean, second, third = sums[1:] / sums[0]
-        events = sets.among_joining(sets.event)
-        by_set = (
-            2 * (events * np.log(sums[0]) - sets.among_joining(sets.event * eta)),
-            sets.among_joining(sets.event * lp) - events * mean,
-            events * (second - mean**2),
-            events * (third - 3 * second * mean + 2 * mean**3),
+        local = Partial.at(sets, sets.joining.spread(at[sets.study, 0]) * lp)
+        mean, second, third = local.means(np.array([lp, lp * lp, lp * lp * lp]))
+        by_event = (
+            local.deviances,
+            local.observed * sets.events.pick(lp) - local.counts * mean,
+            local.counts * (second - mean**2),
+            local.counts * (third - 3 * second * mean + 2 * mean**3),
         )
-        deviance, score, information, skew = (np.bincount(sets.study, v, self.n_studies) for v in by_set)
+        study = sets.events.spread(sets.study)
+        deviance, score, information, skew = (np.bincount(study, v, sets.n_studies) for v in by_event)
         tilt = skew[:, None] * (0 if spread is None else spread[:, 0])
         return Expansion(at, deviance, score[:, None], information.clip(0)[:, None, None], tilt)

@@ -5,220 +5,222 @@ study that by chance has more events gets a higher estimate and more weight, and
 Over the 466 hospitals of the International Stroke Trial, that turns a risk of 22% into 27%. A small study
 therefore enters by the likelihood that its estimates stand for,
 
-    partial likelihood of β  ×  Poisson(d; E(β) exp(α)),   E(β) = d / H0(horizon; β),
+    partial likelihood of β  ×  Poisson(d; exp(α) Σ s exp(xβ)),
 
-where d counts its events by the horizon. The maximum is at Cox's β and Breslow's α = ln H0(horizon).
-
-Whoever has the event was exposed, on average, to only half of the step in H0 that it causes. Ignoring that
-understates both α and β by about 1 / n in studies of n, which does not average out over many. So where
-studies are many enough to share a distribution of α, each risk set leaves out half of one of its events.
+where α is ln H0(horizon), d counts its events by the horizon, and s is each row's share of exposure to H0.
 """
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import ClassVar
 
 import numpy as np
 
 from ipdma.stats.cox import fit_cox
+from ipdma.stats.exposure import exposures
 from ipdma.stats.fit import Fit
+from ipdma.stats.life_table import LifeTable
 from ipdma.stats.likelihood import Expansion, NormalLikelihood, apply, square_root
+from ipdma.stats.newton import Limits, minimise
+from ipdma.stats.partial import Partial
 from ipdma.stats.risk_sets import RiskSets
 from ipdma.stats.slices import study_slices
+from ipdma.stats.times import Times
 
 # The bias of ln H0 is about half the number of coefficients over the events, so this keeps it under 0.5%.
 EVENTS_PER_COEFFICIENT = 100
-MANY_STUDIES = 5
+# In a smaller study, whether anyone is left at the horizon depends on its events. Leaving out those where
+# nobody is would lower the pooled risk.
+FEWEST_TO_END_EARLY = 100
+
+
+def ends_early(times: Times, horizon: float, study: np.ndarray, n_studies: int) -> np.ndarray:
+    """The studies that say nothing of the baseline risk, since their follow-up stops before the horizon."""
+    found, short = np.zeros(n_studies, bool), np.bincount(study, times.time >= horizon, n_studies) == 0
+    if short.all() and not LifeTable.of(times).reaches(horizon):
+        return short
+    # After delayed entry, studies may each cover another part of the time.
+    if times.entry is None:
+        for number, rows in enumerate(study_slices(study, n_studies)):
+            if short[number] and rows.stop - rows.start >= FEWEST_TO_END_EARLY:
+                found[number] = not LifeTable.of(times.take(rows)).reaches(horizon)
+    return found
 
 
 @dataclass(frozen=True, eq=False)
-class SmallStudies:
-    """The likelihood above, with an α for the rise of H0 in each period between horizons."""
+class _Studies:
+    """What does not depend on which of the studies are used."""
 
-    sets: RiskSets
     x: np.ndarray
-    """Terms by `sets.rows`, without the intercept."""
-    period_weights: np.ndarray
-    """Periods by sets. E(β) is the harmonic mean, with these weights, of the sets' sums of exp(xβ)."""
+    """Rows by terms, without the intercept."""
+    times: Times
+    """Censored at the horizon."""
+    horizon: float
+    study: np.ndarray
     events: np.ndarray
-    """Studies by periods."""
-    unexposed: np.ndarray
-    """The share of each row that the risk set which it joins leaves out."""
+    """Each study's by the horizon, or NaN if it ends early."""
+    large: NormalLikelihood
+    """Without information on the small studies."""
+    rows: np.ndarray
+    """Those of the small studies, in the order of `sets`."""
+    sets: RiskSets
 
-    @classmethod
-    def of(
-        cls,
-        x: np.ndarray,
-        time: np.ndarray,
-        event: np.ndarray,
-        study: np.ndarray,
-        horizons: Sequence[float],
-        many: bool,
-    ) -> "SmallStudies":
-        """Each study has an event or lasts to the first horizon."""
-        events, covered = period_events(time, event, study, study[-1] + 1, horizons)
-        # A period without events takes the risk set at its middle.
-        marked, middles = event.copy(), []
-        edges = np.searchsorted(study, np.arange(len(events) + 1))
-        for number, period in zip(*np.nonzero(covered & (events == 0)), strict=True):
-            own = time[edges[number] : edges[number + 1]]
-            middle = ([0, *horizons][period] + horizons[period]) / 2
-            row = edges[number] + np.where(own >= middle, own, np.inf).argmin()
-            marked[row] = 1
-            middles.append((number, period, time[row]))
-        sets = RiskSets.of(time, marked, study)
-        sets = replace(sets, event=event[sets.rows])
-        in_period = np.searchsorted(horizons, sets.times) == np.arange(len(horizons))[:, None]
-        tied = sets.among_joining(sets.event)
-        weights = in_period * tied * (covered / events.clip(1))[sets.study].T
-        for number, period, at in middles:
-            weights[period, (sets.study == number) & (sets.times == at)] = 1
-        unexposed = many * sets.event / np.repeat(2 * tied.clip(1), sets.joining)
-        return cls(sets, x[:, 1:].T.take(sets.rows, axis=1), weights, events * covered, unexposed)
+    @cached_property
+    def _columns(self) -> np.ndarray:
+        return self.x.T.take(self.rows, axis=1)
 
-    def expand(self, at: np.ndarray, spread: np.ndarray | None) -> tuple[np.ndarray, ...]:
-        """An `Expansion`'s parts. The tilt is exact for random intercepts, and ignores the effects'."""
-        sets, x, (k, m) = self.sets, self.x, self.events.shape
-        set_edges = np.searchsorted(sets.study, np.arange(k + 1))
-        row_edges = np.append(0, np.cumsum(sets.joining))[set_edges]
+    @cached_property
+    def _slices(self) -> list[tuple[int, slice, slice]]:
+        """Each small study's number, rows and events."""
+        k, sets = len(self.events), self.sets
+        parts = zip(
+            study_slices(self.study[self.rows], k),
+            study_slices(sets.events.spread(sets.study), k),
+            strict=True,
+        )
+        return [
+            (number, rows, events) for number, (rows, events) in enumerate(parts) if rows.stop > rows.start
+        ]
 
-        def over_sets(values: np.ndarray) -> np.ndarray:
-            return np.add.reduceat(values, set_edges[:-1], axis=-1).T
+    def expand(self, at: np.ndarray, spread: np.ndarray | None, exposed: np.ndarray) -> Expansion:
+        """The tilt is exact for random intercepts, and ignores the effects'."""
+        whole, x, (k, p) = self.large.expand(at), self._columns, at.shape
+        if not len(self.rows):
+            return whole
+        numbers, starts, stops = np.transpose([(n, rows.start, rows.stop) for n, rows, _ in self._slices])
+        eta = np.einsum("pr,pr->r", x, np.repeat(at[numbers, 1:].T, stops - starts, axis=1))
+        local = Partial.at(self.sets, eta)
+        whole.deviance[:] += np.bincount(self.sets.events.spread(self.sets.study), local.deviances, k)
+        whole.score[numbers, 1:] += np.add.reduceat(x * local.residual, starts, axis=1).T
+        means = local.means(x)
+        by_row, by_step = x * local.expected, means * local.counts
+        for number, rows, steps in self._slices:
+            within = by_row[:, rows] @ x[:, rows].T - by_step[:, steps] @ means[:, steps].T
+            whole.information[number, 1:, 1:] = within
 
-        eta = np.einsum("pr,rp->r", x, np.repeat(at[:, m:], np.diff(row_edges), axis=0)).clip(-200, 200)
-        risk, events = np.exp(eta), sets.among_joining(sets.event)
-        unexposed = risk * self.unexposed
-        at_risk = sets.total(risk) - sets.among_joining(unexposed)
-        means = (sets.total(x * risk) - sets.among_joining(x * unexposed)) / at_risk
+        risk, gradients = local.risk * exposed, np.ones((len(numbers), p))
+        total = np.add.reduceat(risk, starts)
+        counts, total = total > 0, np.where(total > 0, total, 1)
+        gradients[:, 1:] = (np.add.reduceat(x * risk, starts, axis=1) / total).T
+        log_expected = np.minimum(at[numbers, 0] + np.log(total), 300)
+        expected, events = counts * np.exp(log_expected), np.where(counts, self.events[numbers], 0)
+        whole.deviance[numbers] += 2 * (expected - events * log_expected)
+        whole.score[numbers] += (events - expected)[:, None] * gradients
+        whole.information[numbers] += expected[:, None, None] * gradients[:, :, None] * gradients[:, None]
+        if spread is not None:
+            leverage = np.vecdot(apply(spread[numbers], gradients), gradients)
+            whole.tilt[numbers] = (expected * leverage)[:, None] * gradients
+        return whole
 
-        steps = self.period_weights / at_risk
-        hazard = over_sets(steps)
-        covered, hazard = hazard > 0, np.where(hazard > 0, hazard, 1)
-        shares = steps / hazard[sets.study].T
-        log_expected = np.minimum(at[:, :m] - np.log(hazard), 300)
-        expected = covered * np.exp(log_expected)
-        surplus = self.events - expected
-        centres = over_sets(shares[None] * means[:, None])
-        gradients = np.concatenate([np.broadcast_to(np.eye(m), (k, m, m)), centres], axis=2)
 
-        partial = over_sets(sets.among_joining(sets.event * eta) - events * np.log(at_risk))
-        deviance = -2 * (partial + (self.events * log_expected - expected).sum(axis=1))
-        score = np.einsum("km,kmp->kp", surplus, gradients)
-        score[:, m:] += over_sets(sets.among_joining(x * sets.event) - events * means)
+@dataclass(frozen=True, eq=False)
+class _Chosen:
+    """Some of the studies. The exposures come from these alone, so one that is held out changes nothing."""
 
-        pull = (shares * surplus[sets.study].T).sum(axis=0)
-        by_set = (events - pull) / at_risk
-        by_row = risk * sets.accumulated(by_set) - unexposed * np.repeat(by_set, sets.joining)
-        rows, sums = x * by_row, means * (events - 2 * pull)
-        within = -(centres.transpose(0, 2, 1) * surplus[:, None]) @ centres
-        for number, s in enumerate(study_slices(sets.study, k)):
-            r = slice(row_edges[number], row_edges[number + 1])
-            within[number] += rows[:, r] @ x[:, r].T - sums[:, s] @ means[:, s].T
-        information = (gradients.transpose(0, 2, 1) * expected[:, None]) @ gradients
-        information[:, m:, m:] += _positive_part(within)
-        leverage = 0 if spread is None else (gradients @ spread * gradients).sum(axis=2)
-        return deviance, score, information, np.einsum("km,kmp->kp", expected * leverage, gradients)
+    studies: _Studies
+    numbers: np.ndarray
+
+    @cached_property
+    def exposed(self) -> np.ndarray:
+        """Of the small studies' rows."""
+        own, shares = self.studies, np.zeros(len(self.studies.study))
+        if len(own.rows):
+            rows = np.flatnonzero(np.isin(np.arange(len(own.events)), self.numbers)[own.study])
+            x, study = own.x[rows], own.study[rows]
+            lp = x @ self._rough_effects(x.var(axis=0))
+            shares[rows] = exposures(own.times.take(rows), own.horizon, study, len(own.events), lp)
+        return (shares * ~np.isnan(own.events)[own.study])[own.rows]
+
+    def _rough_effects(self, variances: np.ndarray) -> np.ndarray:
+        """Those within studies, kept finite by a prior that is worth one event."""
+        own, prior = self.studies, np.diag(np.where(variances > 0, variances, 1))
+
+        def evaluate(beta: np.ndarray) -> Expansion:
+            at = np.tile(np.append(0, beta), (len(own.events), 1))
+            local = own.expand(at, None, np.zeros(len(own.rows)))
+            information, score = local.information[self.numbers], local.score[self.numbers]
+            means = information[:, 0] / information[:, :1, 0].clip(1e-300)
+            within = (information.sum(axis=0) - means.T @ information[:, 0])[1:, 1:]
+            gained = score[:, 0] ** 2 / information[:, 0, 0].clip(1e-300)
+            deviance = np.sum(local.deviance[self.numbers] - gained) + beta @ prior @ beta
+            pull = (score.sum(axis=0) - score[:, 0] @ means)[1:] - prior @ beta
+            return Expansion(beta, deviance, pull, within + prior, beta)
+
+        def propose(local: Expansion) -> tuple[np.ndarray, float]:
+            step = np.linalg.solve(local.information, local.score)
+            return step, np.sqrt(step @ prior @ step)
+
+        return minimise(evaluate, propose, np.zeros(len(prior)), Limits(tolerance=0.1, max_steps=20)).end
 
 
 @dataclass(frozen=True, eq=False)
 class CoxLikelihood:
-    large: NormalLikelihood
-    """Without information on the small studies."""
-    small: SmallStudies | None
-    place: np.ndarray
-    """Each study's number in `small`, or −1."""
+    chosen: _Chosen
     basis: np.ndarray
     offset: np.ndarray
-    """Studies by the terms of `small`, whose coefficients are offset + basis · ours."""
+    """Studies by the terms of the design, whose coefficients are offset + basis · ours."""
+    stratified: ClassVar[bool] = True
 
     @classmethod
     def of(
-        cls,
-        x: np.ndarray,
-        time: np.ndarray,
-        event: np.ndarray,
-        study: np.ndarray,
-        n_studies: int,
-        horizons: Sequence[float],
+        cls, x: np.ndarray, times: Times, horizon: float, study: np.ndarray, n_studies: int
     ) -> "CoxLikelihood":
-        p = len(horizons) + x.shape[1] - 1
-        events, covered = period_events(time, event, study, n_studies, horizons)
-        in_all = np.bincount(study, event, n_studies)
-        scarcest = np.where(covered, events, in_all[:, None]).min(axis=1)
-        is_small = (scarcest < EVENTS_PER_COEFFICIENT * x.shape[1]) & ((in_all > 0) | covered[:, 0])
-        fits = [
-            Fit.impossible(p) if few else fit_cox(x[rows], time[rows], event[rows], horizons)
-            for few, rows in zip(is_small, study_slices(study, n_studies), strict=True)
-        ]
-        place, rows = np.where(is_small, np.cumsum(is_small) - 1, -1), is_small[study]
-        small = (
-            SmallStudies.of(
-                x[rows], time[rows], event[rows], place[study[rows]], horizons, n_studies >= MANY_STUDIES
-            )
-            if rows.any()
-            else None
+        p, by_horizon = x.shape[1], times.until(horizon)
+        early = ends_early(by_horizon, horizon, study, n_studies)
+        events = np.where(early, np.nan, np.bincount(study, by_horizon.event, n_studies))
+        is_small = (
+            np.where(early, np.bincount(study, times.event, n_studies), events) < EVENTS_PER_COEFFICIENT * p
         )
-        return cls(
-            NormalLikelihood.of(fits),
-            small,
-            place,
-            np.tile(np.eye(p), (n_studies, 1, 1)),
-            np.zeros((n_studies, p)),
+        fits = [Fit.impossible(p)] * n_studies
+        for number, own in enumerate(study_slices(study, n_studies)):
+            # Late entry leaves the first steps of a study's own hazard to a few participants.
+            is_small[number] |= times.entry is not None and np.isfinite(times.entry[own]).any()
+            if not is_small[number]:
+                fits[number] = fit_cox(x[own], times.take(own), horizon, reached=not early[number])
+        rows = np.flatnonzero(is_small[study])
+        sets = RiskSets.of(times.take(rows), study[rows], n_studies)
+        studies = _Studies(
+            x[:, 1:], by_horizon, horizon, study, events, NormalLikelihood.of(fits), rows[sets.order], sets
         )
+        basis = np.tile(np.eye(p), (n_studies, 1, 1))
+        return cls(_Chosen(studies, np.arange(n_studies)), basis, np.zeros((n_studies, p)))
 
     @property
     def shape(self) -> tuple[int, int]:
-        return self.large.shape
+        return len(self.basis), self.basis.shape[2]
 
-    @property
+    @cached_property
     def one_sided(self) -> np.ndarray:
-        if self.small is None:
-            return self.large.one_sided
-        covered = np.bincount(self.small.sets.study, self.small.period_weights[0]) > 0
-        return np.append(covered & ~self.small.events.any(axis=1), 0)[self.place]
+        own = self.chosen.studies
+        exposed = np.bincount(own.study[own.rows], self.chosen.exposed, len(own.events)) > 0
+        return (exposed & (own.events == 0))[self.chosen.numbers] * 1
 
     def expand(self, at: np.ndarray, spread: np.ndarray | None = None) -> Expansion:
-        local, own = self.large.expand(at, spread), self.place >= 0
-        if self.small is None or not own.any():
-            return local
-        place, basis = self.place[own], self.basis[own]
-        back, k, p = basis.transpose(0, 2, 1), len(self.small.events), basis.shape[1]
-        full, full_spread = np.zeros((k, p)), np.zeros((k, p, p))
-        full[place] = self.offset[own] + apply(basis, at[own])
-        if spread is not None:
-            full_spread[place] = basis @ spread[own] @ back
-        deviance, score, information, tilt = (part[place] for part in self.small.expand(full, full_spread))
-        local.deviance[own], local.information[own] = deviance, back @ information @ basis
-        local.score[own], local.tilt[own] = apply(back, score), apply(back, tilt)
-        return local
+        own, numbers, basis, back = (
+            self.chosen.studies,
+            self.chosen.numbers,
+            self.basis,
+            self.basis.swapaxes(1, 2),
+        )
+        k, p = own.large.shape
+        full, full_spread = np.zeros((k, p)), None if spread is None else np.zeros((k, p, p))
+        full[numbers] = self.offset + apply(basis, at)
+        if full_spread is not None:
+            full_spread[numbers] = basis @ spread @ back
+        local = own.expand(full, full_spread, self.chosen.exposed)
+        score, tilt = apply(back, local.score[numbers]), apply(back, local.tilt[numbers])
+        return Expansion(at, local.deviance[numbers], score, back @ local.information[numbers] @ basis, tilt)
 
     def only(self, kept: np.ndarray) -> "CoxLikelihood":
-        return CoxLikelihood(
-            self.large.only(kept), self.small, self.place[kept], self.basis[kept], self.offset[kept]
-        )
+        if kept.all():
+            return self
+        chosen = _Chosen(self.chosen.studies, self.chosen.numbers[kept])
+        return CoxLikelihood(chosen, self.basis[kept], self.offset[kept])
 
     def reduce(self, basis: np.ndarray, offset: np.ndarray | None = None) -> "CoxLikelihood":
         moved = self.offset + (0 if offset is None else self.basis @ offset)
-        return replace(self, large=self.large.reduce(basis, offset), basis=self.basis @ basis, offset=moved)
+        return replace(self, basis=self.basis @ basis, offset=moved)
 
-    def simulate(self, truth: np.ndarray, rng: np.random.Generator) -> "CoxLikelihood":
+    def simulate(self, truth: np.ndarray, rng: np.random.Generator) -> NormalLikelihood:
         """Normal estimates for every study, with the information that it has at the truth."""
-        root = square_root(self.expand(truth).information)
-        return replace(self, large=NormalLikelihood(root, truth).simulate(truth, rng), small=None)
-
-
-def period_events(
-    time: np.ndarray, event: np.ndarray, study: np.ndarray, n_studies: int, horizons: Sequence[float]
-) -> tuple[np.ndarray, np.ndarray]:
-    """Studies by the periods that end at `horizons`: the events, and whether follow-up lasts to the end."""
-    cell = study * (len(horizons) + 1) + np.searchsorted(horizons, time)
-    events = np.bincount(cell, event, n_studies * (len(horizons) + 1)).reshape(n_studies, -1)[:, :-1]
-    return events, np.column_stack([np.bincount(study, time >= end, n_studies) > 0 for end in horizons])
-
-
-def _positive_part(matrices: np.ndarray) -> np.ndarray:
-    """Each matrix without its negative eigenvalues, which a study far from its maximum can have."""
-    scale = np.sqrt(np.abs(np.einsum("kpp->kp", matrices)))
-    units = np.where(scale > 0, scale, 1)
-    sizes, axes = np.linalg.eigh(matrices / (units[:, :, None] * units[:, None]))
-    axes = axes * scale[:, :, None]
-    return (axes * sizes.clip(0)[:, None]) @ axes.transpose(0, 2, 1)
+        return NormalLikelihood(square_root(self.expand(truth).information), truth).simulate(truth, rng)

@@ -7,7 +7,7 @@ import numpy as np
 
 from ipdma.errors import FitError
 from ipdma.stats.fit import find_aliases
-from ipdma.stats.likelihood import Expansion, Likelihood
+from ipdma.stats.likelihood import Expansion, Likelihood, StudyLikelihood
 from ipdma.stats.newton import Limits, minimise
 
 # A step's size is the root mean square change of the linear predictor. The last one leaves under 1e-7.
@@ -47,14 +47,14 @@ def fit_single(likelihood: Likelihood, start: np.ndarray | None = None) -> Fixed
     return _iterate(likelihood, np.broadcast_to(start, likelihood.shape), newton_step, 0)
 
 
-def fit_within(likelihood: Likelihood, start: np.ndarray | None = None) -> FixedFit:
+def fit_within(likelihood: StudyLikelihood, start: np.ndarray | None = None) -> FixedFit:
     """An intercept per study, eliminated from each step so that hundreds of them cost nothing.
 
-    A study with only one outcome says nothing about the effects. Its intercept is kept finite by half an
-    event, as in Firth's method.
+    In a logistic model, a study with only one outcome says nothing about the effects. Its intercept is kept
+    finite by half an event, as in Firth's method.
     """
     half_event = likelihood.one_sided / 2
-    informative = half_event == 0
+    informative = (half_event == 0) | likelihood.stratified
 
     def newton_step(local: Expansion, check: bool) -> np.ndarray:
         weight = np.maximum(local.information[:, :1, 0], 1e-300)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol, Self
+from typing import ClassVar, Protocol, Self
 
 import numpy as np
 from scipy.special import expit
@@ -38,13 +38,16 @@ class Likelihood(Protocol):
 
 
 class StudyLikelihood(Likelihood, Protocol):
+    stratified: ClassVar[bool]
+    """Whether a free intercept in each study leaves the effects unbiased, as a partial likelihood does."""
+
     def only(self, kept: np.ndarray) -> Self:
         """The studies of a mask."""
 
     def reduce(self, basis: np.ndarray, offset: np.ndarray | None = None) -> Self:
         """As a function of t, where the coefficients are offset + basis · t. `basis` may differ by study."""
 
-    def simulate(self, truth: np.ndarray, rng: np.random.Generator) -> Self:
+    def simulate(self, truth: np.ndarray, rng: np.random.Generator) -> "StudyLikelihood":
         """With new outcomes, drawn from each study's row of coefficients."""
 
 
@@ -101,6 +104,7 @@ class LogisticLikelihood:
     sign: np.ndarray
     """Blocks by rows: 1 − 2y, and 0 for padding."""
     blocks_per_study: np.ndarray
+    stratified: ClassVar[bool] = False
 
     @classmethod
     def of(cls, x: np.ndarray, y: np.ndarray, study: np.ndarray, n_studies: int) -> "LogisticLikelihood":
@@ -186,6 +190,7 @@ class NormalLikelihood:
 
     root: np.ndarray
     target: np.ndarray
+    stratified: ClassVar[bool] = False
 
     @classmethod
     def of(cls, fits: Sequence[Fit]) -> "NormalLikelihood":
@@ -224,6 +229,7 @@ class PoissonLikelihood:
 
     observed: np.ndarray
     expected: np.ndarray
+    stratified: ClassVar[bool] = False
 
     @property
     def shape(self) -> tuple[int, int]:

@@ -24,13 +24,14 @@ class Benefit:
 def net_benefit(outcome: Outcome, risk: np.ndarray, thresholds: np.ndarray) -> Benefit:
     """share treated × (their risk − (1 − their risk) × t / (1 − t)). NaN if follow-up ends too early."""
     n, order = len(risk), np.argsort(-risk)
+    represented = np.append(0, np.cumsum(outcome.represents[order])) / n
     outcome, overall = outcome.take(order), outcome.observed_risk().value
     # A risk of exactly 10% in a score's table must not fall below 10% on its way through the link.
     treated = np.searchsorted(-risk[order], -thresholds * (1 - 1e-9), "right")
     sizes, position = np.unique(treated, return_inverse=True)
-    halves = np.array([_split_risks(outcome, size, n, overall) for size in sizes])[position]
+    halves = np.array([_split_risks(outcome, size, represented[size], overall) for size in sizes])[position]
     risks, ses = halves[..., 0].T, halves[..., 1].T
-    shares, weight = np.array([treated, n - treated]) / n, 1 / (1 - thresholds)
+    shares, weight = np.array([represented[treated], 1 - represented[treated]]).clip(0), 1 / (1 - thresholds)
     each = (risks - thresholds) * weight
     variances = (shares * weight * ses) ** 2 + each**2 * shares * (1 - shares) / n
     model = np.where(np.isnan(overall), np.nan, shares[0] * each[0])
@@ -38,16 +39,17 @@ def net_benefit(outcome: Outcome, risk: np.ndarray, thresholds: np.ndarray) -> B
     return Benefit(model, (overall - thresholds) * weight, over_none, over_all, treated, treated * risks[0])
 
 
-def _split_risks(outcome: Outcome, size: int, n: int, overall: float) -> list[Estimate]:
+def _split_risks(outcome: Outcome, size: int, share: float, overall: float) -> list[Estimate]:
     """Of the first `size` and of the rest. If one's follow-up ends early, the other and the whole give it."""
-    counts = size, n - size
+    n = len(outcome.event)
+    counts, shares = (size, n - size), (share, 1 - share)
     parts = [
         outcome.take(rows).observed_risk() if count else Estimate(0, 0)
         for rows, count in zip((slice(size), slice(size, n)), counts, strict=True)
     ]
     for own, other in ((0, 1), (1, 0)):
         if np.isnan(parts[own].value):
-            risk = np.clip((n * overall - counts[other] * parts[other].value) / counts[own], 0, 1)
+            risk = np.clip((overall - shares[other] * parts[other].value) / max(shares[own], 1e-12), 0, 1)
             parts[own] = Estimate(risk, np.sqrt(risk * (1 - risk) / counts[own]))
     return parts
 

@@ -1,10 +1,11 @@
-"""Binary and time-to-event outcomes answer the same questions, so nothing above them tells them apart."""
+"""Every kind of outcome answers the same questions, so nothing above them tells them apart."""
 
 from collections.abc import Mapping
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from ipdma.stats.building.objective import Objective
 from ipdma.stats.fit import Fit
 from ipdma.stats.likelihood import Likelihood, StudyLikelihood
 from ipdma.stats.row_likelihood import RowLikelihood
@@ -32,6 +33,10 @@ class Outcome(Protocol):
     def is_cohort(self) -> bool:
         """False if some were sampled by their outcome, so that they cannot show calibration."""
 
+    @property
+    def represents(self) -> np.ndarray:
+        """How many of the population each participant stands for, with a mean of 1."""
+
     def take(self, rows: np.ndarray | slice) -> Self: ...
 
     def as_covariates(self) -> np.ndarray:
@@ -46,17 +51,26 @@ class Outcome(Protocol):
     def row_likelihood(self, study: np.ndarray) -> RowLikelihood:
         """What imputation weighs a value by."""
 
+    def objective(self, study: np.ndarray, weights: np.ndarray) -> Objective:
+        """What selection and the bootstrap fit. `study` is sorted."""
+
     def observed_risk(self) -> Estimate: ...
+
+    def observed_to_expected(self, lp: np.ndarray) -> Estimate: ...
 
     def concordance(self, lp: np.ndarray) -> Mapping[str, Estimate]:
         """Each kind of c statistic, by its measure's name."""
 
+    def mean_c(self, study: np.ndarray, lp: np.ndarray) -> float:
+        """The mean of the studies' c statistics, weighted by their events. `study` is sorted."""
+
     def calibration_in_the_large(self, lp: np.ndarray) -> Estimate: ...
 
-    def brier_score(self, lp: np.ndarray) -> Estimate: ...
+    def brier_scores(self, lp: np.ndarray) -> Mapping[str, Estimate]:
+        """Each measure of overall error, by its name."""
 
-    def influence(self, lp: np.ndarray) -> Mapping[str, np.ndarray]:
-        """For `c` and `brier`, each row's part in the error. Their squares add up to the variance."""
+    def with_influence(self, lp: np.ndarray) -> Mapping[str, tuple[float, np.ndarray]]:
+        """`c` and `brier`, each with every row's part in its error. Their squares add up to the variance."""
 
     def calibration_likelihoods(
         self, lp: np.ndarray, study: np.ndarray, n_studies: int

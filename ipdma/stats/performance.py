@@ -5,6 +5,7 @@ The samples here have two columns: ones, and the linear predictor.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import numpy as np
 
@@ -25,19 +26,43 @@ FEW_EVENTS = 10
 
 @dataclass(frozen=True)
 class Measure:
+    """All that pooling, ranking and printing need to know of a measure."""
+
     label: str
     scale: Scale
-    ideal: float | None = None
+    """Where it is pooled."""
+    aspect: Literal["discrimination", "calibration", "overall"]
+    """Discrimination needs only ranks. Over small studies calibration has mixed models, and the rest
+    are pooled by size."""
+    best: float
     digits: int = 2
+
+    @property
+    def ideal(self) -> float | None:
+        """The value that a right model has, if there is one."""
+        return self.best if self.aspect == "calibration" else None
+
+    def shortfall(self, estimate: float) -> float:
+        """Lower is better."""
+        if self.ideal is None:
+            return abs(estimate - self.best)
+        with np.errstate(divide="ignore"):
+            return abs(self.scale.link(estimate) - self.scale.link(self.best))
+
+    def sizes(self, n: np.ndarray, events: np.ndarray) -> np.ndarray:
+        """What each study's variance is inversely proportional to."""
+        return n if self.aspect == "overall" else events * (n - events).clip(1) / n
 
 
 MEASURES = {
-    "c": Measure("C statistic", LOGIT),
-    "c_uno": Measure("Uno’s c", LOGIT),
-    "slope": Measure("Calibration slope", IDENTITY, 1),
-    "citl": Measure("Calibration-in-the-large", IDENTITY, 0),
-    "oe": Measure("O:E ratio", LOG, 1),
-    "brier": Measure("Brier score", LOGIT, digits=3),
+    "c": Measure("C statistic", LOGIT, "discrimination", best=1),
+    "c_uno": Measure("Uno’s c", LOGIT, "discrimination", best=1),
+    "auc": Measure("Time-dependent AUC", LOGIT, "discrimination", best=1),
+    "slope": Measure("Calibration slope", IDENTITY, "calibration", best=1),
+    "citl": Measure("Calibration-in-the-large", IDENTITY, "calibration", best=0),
+    "oe": Measure("O:E ratio", LOG, "calibration", best=1),
+    "brier": Measure("Brier score", LOGIT, "overall", best=0, digits=3),
+    "scaled_brier": Measure("Scaled Brier score", IDENTITY, "overall", best=1, digits=3),
 }
 
 
@@ -74,15 +99,14 @@ def score_studies(sample: Sample, brier: bool = False) -> StudyScores:
     by_study, firth = [], []
     for rows in sample.study_rows():
         outcome, lp = sample.outcome.take(rows), sample.x[rows, 1]
-        line, observed = outcome.fit(sample.x[rows]), outcome.observed_risk()
-        expected = outcome.link.natural(lp).mean()
+        line = outcome.fit(sample.x[rows])
         scores = {
             **outcome.concordance(lp),
             "slope": Estimate(line.estimate[1], line.se[1]) if outcome.is_cohort else Estimate(),
             "citl": outcome.calibration_in_the_large(lp),
-            "oe": Estimate(observed.value / expected, observed.se / expected or np.nan),
+            "oe": outcome.observed_to_expected(lp),
         }
-        by_study.append(scores | ({"brier": outcome.brier_score(lp)} if brier else {}))
+        by_study.append({**scores, **outcome.brier_scores(lp)} if brier else scores)
         firth.append(line.firth)
     columns = {name: np.array([scores[name] for scores in by_study]).T for name in by_study[0]}
     values, ses = ({name: pair[part] for name, pair in columns.items()} for part in (0, 1))

@@ -1,15 +1,16 @@
 """Each participant's likelihood as a function of their own linear predictor, which imputation weighs by."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import ClassVar, Protocol, Self
 
 import numpy as np
 
 from ipdma.stats.endings import Endings
 from ipdma.stats.likelihood import logistic_loss, logistic_skew
+from ipdma.stats.partial import Partial
 from ipdma.stats.risk_sets import RiskSets
 from ipdma.stats.slices import study_slices
+from ipdma.stats.times import COMPETING, Times
 
 LARGEST_EXPONENT = 50.0
 
@@ -25,7 +26,10 @@ class RowLikelihood(Protocol):
 
     @property
     def columns(self) -> tuple[np.ndarray, ...]:
-        """The event indicator, and any follow-up time."""
+        """The status, and any follow-up time."""
+
+    def remainder(self) -> "RowLikelihood | None":
+        """What else the outcomes say of the predictors, given this much."""
 
     def effective_events(self, rows: np.ndarray) -> np.ndarray:
         """For each study, the count among these rows that limits how many effects they can estimate."""
@@ -53,6 +57,9 @@ class Bernoulli:
     def columns(self) -> tuple[np.ndarray, ...]:
         return (self.event,)
 
+    def remainder(self) -> None:
+        return None
+
     def effective_events(self, rows: np.ndarray) -> np.ndarray:
         return np.minimum(*(np.bincount(self.study, rows & (self.event == value)) for value in (0, 1)))
 
@@ -76,62 +83,72 @@ class Bernoulli:
 class ProportionalHazards:
     """Given its study's baseline, a row is a Poisson count of 1 or 0 with the mean H0(time) exp(lp).
 
-    The steps of H0 are Breslow's, or drawn from their gamma posterior. Averaged over those draws, the
-    likelihood is Cox's partial one, however small the study.
+    The steps of H0 are estimated, or drawn from their gamma posterior. Averaged over those draws, the
+    likelihood is the partial one, however small the study.
     """
 
-    time: np.ndarray
-    event: np.ndarray
+    recorded: Times
+    end: float
+    """Follow-up is censored here, but a missing time is drawn from all of it."""
     study: np.ndarray
     sets: RiskSets
+    rows: np.ndarray
+    """Those with a whole outcome, in the order of the sets."""
+    counts: np.ndarray
     baseline: np.ndarray
-    """H0 at each row's time, and 0 where the outcome is unknown."""
+    """H0 over each row's time at risk, and 0 where the outcome is unknown."""
     has_baselines: ClassVar[bool] = True
 
     @classmethod
-    def of(cls, time: np.ndarray, event: np.ndarray, study: np.ndarray) -> Self:
-        known = np.flatnonzero(~np.isnan(time + event))
-        sets = RiskSets.of(time[known], event[known], study[known])
-        return cls(time, event, study, replace(sets, rows=known[sets.rows]), np.zeros(len(time)))
-
-    @cached_property
-    def _counts(self) -> np.ndarray:
-        return ((self.event == 1) & ~np.isnan(self.time)).astype(float)
+    def of(cls, recorded: Times, end: float, study: np.ndarray) -> Self:
+        times, known = recorded.until(end), np.flatnonzero(recorded.is_known)
+        sets, counts = RiskSets.of(times.take(known), study[known]), times.event * recorded.is_known
+        return cls(recorded, end, study, sets, known[sets.order], counts, np.zeros(len(study)))
 
     @property
     def columns(self) -> tuple[np.ndarray, ...]:
-        return self.event, self.time
+        return self.recorded.status, self.recorded.time
+
+    def remainder(self) -> Self | None:
+        """When the competing event came, among those who did not have the event."""
+        times = self.recorded.until(self.end)
+        if not times.competing.any():
+            return None
+        status = np.where(times.event, np.nan, times.of_cause(COMPETING).status)
+        return self.of(replace(times, status=status), self.end, self.study)
 
     def effective_events(self, rows: np.ndarray) -> np.ndarray:
-        return np.bincount(self.study, rows * self._counts)
+        return np.bincount(self.study, rows * self.counts)
 
     def given(self, lp: np.ndarray, rng: np.random.Generator | None = None) -> Self:
-        sets, baseline = self.sets, np.zeros(len(lp))
-        events = sets.among_joining(sets.event)
-        steps = (rng.gamma(events) if rng else events) / sets.total(_bounded_exp(lp[sets.rows]))
-        baseline[sets.rows] = sets.accumulated(steps)
+        local = Partial.at(self.sets, lp[self.rows].clip(-LARGEST_EXPONENT, LARGEST_EXPONENT))
+        expected = local.exposure(local.steps * (rng.exponential(size=len(local.steps)) if rng else 1))
+        # An event at a coarse time keeps its score, though it counts as 1 here.
+        expected[self.sets.events.rows] += 1 - local.observed
+        baseline = np.zeros(len(lp))
+        baseline[self.rows] = expected.clip(0) / local.risk
         return replace(self, baseline=baseline)
 
     def derivatives(self, lp: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         expected = self.baseline[rows] * _bounded_exp(lp)
-        return self._counts[rows] - expected, expected, expected
+        return self.counts[rows] - expected, expected, expected
 
     def relative(self, lp: np.ndarray, rows: np.ndarray) -> np.ndarray:
         expected = self.baseline[rows] * _bounded_exp(lp)
-        return np.exp(-expected) * np.where(self._counts[rows] == 1, np.e * expected, 1)
+        return np.exp(-expected) * np.where(self.counts[rows] == 1, np.e * expected, 1)
 
     def completing(self, recorded: Self, lp: np.ndarray, rng: np.random.Generator) -> Self:
         """Censoring follows the study's own pattern. A study with no whole outcome takes that of all."""
-        time, event = recorded.time.copy(), recorded.event.copy()
-        lacking, known = np.isnan(time + event), ~np.isnan(self.time + self.event)
+        own, time, status = self.recorded, recorded.recorded.time.copy(), recorded.recorded.status.copy()
+        lacking, known = ~recorded.recorded.is_known, own.is_known
         for rows in study_slices(self.study, self.study[-1] + 1):
             gaps = rows.start + np.flatnonzero(lacking[rows])
-            own = rows.start + np.flatnonzero(known[rows])
+            whole = rows.start + np.flatnonzero(known[rows])
             if len(gaps):
-                others = own if len(own) else np.flatnonzero(known)
-                model = Endings.of(self.time[others], self.event[others], _bounded_exp(lp[others]), rng)
-                time[gaps], event[gaps] = model.draw(time[gaps], event[gaps], _bounded_exp(lp[gaps]), rng)
-        return self.of(time, event, self.study)
+                others = whole if len(whole) else np.flatnonzero(known)
+                model = Endings.of(own.take(others), _bounded_exp(lp[others]), rng)
+                time[gaps], status[gaps] = model.draw(time[gaps], status[gaps], _bounded_exp(lp[gaps]), rng)
+        return self.of(replace(own, time=time, status=status), self.end, self.study)
 
 
 def _expit(lp: np.ndarray) -> np.ndarray:

@@ -1,30 +1,35 @@
 """A censored time to an event, with risks at one horizon (Steyerberg 2019, Appendix A)."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from ipdma.stats.concordance import concordance
+from ipdma.stats.building.objective import StratifiedCox, consecutive
+from ipdma.stats.concordance import Pairs, weight_below
 from ipdma.stats.cox import SlopeLikelihood, fit_cox
-from ipdma.stats.cox_likelihood import CoxLikelihood
+from ipdma.stats.cox_likelihood import CoxLikelihood, ends_early
+from ipdma.stats.exposure import exposures
 from ipdma.stats.fit import Fit
 from ipdma.stats.life_table import LifeTable
 from ipdma.stats.likelihood import Likelihood, PoissonLikelihood
 from ipdma.stats.outcome import Estimate
+from ipdma.stats.partial import Partial
 from ipdma.stats.risk_sets import RiskSets
 from ipdma.stats.row_likelihood import ProportionalHazards
 from ipdma.stats.scales import CLOGLOG, Scale
 from ipdma.stats.slices import study_slices
+from ipdma.stats.times import Times
 
 
 @dataclass(frozen=True, eq=False)
 class TimeToEvent:
-    """Effects and Harrell's c use all follow-up. Nothing is extrapolated to the horizon."""
+    """Effects, the slope and Harrell's c use follow-up until `end`. All else is at the horizon."""
 
-    time: np.ndarray
-    event: np.ndarray
+    recorded: Times
     horizon: float
+    end: float = np.inf
     is_cohort = True
 
     @property
@@ -32,114 +37,197 @@ class TimeToEvent:
         return CLOGLOG
 
     @cached_property
-    def life_table(self) -> LifeTable:
-        return LifeTable.of(self.time, self.event)
+    def times(self) -> Times:
+        return self.recorded.until(self.end)
+
+    @property
+    def event(self) -> np.ndarray:
+        return self.times.event
 
     @cached_property
-    def event_by_horizon(self) -> np.ndarray:
-        return self.event * (self.time <= self.horizon)
+    def life_table(self) -> LifeTable:
+        """Up to the horizon."""
+        return LifeTable.of(self.times if self.end == self.horizon else self.recorded.until(self.horizon))
 
-    def take(self, rows: np.ndarray | slice) -> "TimeToEvent":
-        return TimeToEvent(self.time[rows], self.event[rows], self.horizon)
+    @property
+    def reaches_horizon(self) -> bool:
+        return bool(self.life_table.reaches(self.horizon))
+
+    @cached_property
+    def _mass(self) -> np.ndarray:
+        """The share of the population that each row stands for at the horizon. They add up to 1."""
+        if not self.reaches_horizon:
+            return np.full(len(self.event), np.nan)
+        return self.life_table.known_at(self.horizon)
+
+    @property
+    def represents(self) -> np.ndarray:
+        """Late entrants have already survived, so those at high risk stand for more."""
+        if self.recorded.entry is None or not self.reaches_horizon:
+            return np.ones(len(self.event))
+        return self._mass * len(self.event)
+
+    def take(self, rows: np.ndarray | slice) -> Self:
+        return replace(self, recorded=self.recorded.take(rows))
 
     def as_covariates(self) -> np.ndarray:
         """The event indicator and the Nelson-Aalen hazard (White and Royston 2009)."""
-        known = ~np.isnan(self.time + self.event)
-        hazard = self.take(known).life_table.cumulative_hazard(self.time)
-        return np.column_stack([self.event, np.where(known, hazard, np.nan)])
+        times = self.times
+        hazard = LifeTable.of(times.take(times.is_known)).cumulative_hazard(times.time)
+        return np.column_stack([times.event, np.where(times.is_known, hazard, np.nan)])
 
     def fit(self, x: np.ndarray) -> Fit:
-        return fit_cox(x, self.time, self.event, [self.horizon])
+        return fit_cox(x, self.times, self.horizon, self.reaches_horizon)
 
     def likelihood(self, x: np.ndarray, study: np.ndarray, n_studies: int) -> CoxLikelihood:
-        return CoxLikelihood.of(x, self.time, self.event, study, n_studies, [self.horizon])
+        return CoxLikelihood.of(x, self.times, self.horizon, study, n_studies)
 
     def row_likelihood(self, study: np.ndarray) -> ProportionalHazards:
-        return ProportionalHazards.of(self.time, self.event, study)
+        return ProportionalHazards.of(self.recorded, self.end, study)
+
+    def objective(self, study: np.ndarray, weights: np.ndarray) -> StratifiedCox:
+        study = consecutive(study)
+        return StratifiedCox(self.event, study, weights, RiskSets.of(self.times, study))
 
     def observed_risk(self) -> Estimate:
         return Estimate(*map(float, self.life_table.risk(self.horizon)))
 
+    def observed_to_expected(self, lp: np.ndarray) -> Estimate:
+        observed, risk = self.observed_risk(), CLOGLOG.natural(lp)
+        expected = np.mean(risk * self.represents)
+        ratio = observed.value / expected
+        if self.recorded.entry is None or np.isnan(ratio):
+            return Estimate(ratio, observed.se / expected or np.nan)
+        errors = self._influence(self._mass * (self.life_table.rows.event - ratio * risk) / expected)
+        return Estimate(ratio, float(np.linalg.norm(errors)) or np.nan)
+
     def concordance(self, lp: np.ndarray) -> dict[str, Estimate]:
-        """Harrell's c, and Uno's, which weights the events up to the horizon by 1 / G(t−)²."""
-        weights = np.ones((2, len(lp)))
-        weights[1] = self.event_by_horizon * self._censoring_weights**2
-        c, influence = concordance(self.time, self.event, lp, weights)
-        harrell, uno = map(Estimate, c, np.linalg.norm(influence, axis=1))
-        return {"c": harrell, "c_uno": uno if self.life_table.reaches(self.horizon) else Estimate()}
+        """Harrell's c, and Uno's and the time-dependent AUC, which censoring does not change."""
+        if not self.reaches_horizon:
+            return {"c": _estimate(*self._c(lp)), "c_uno": Estimate(), "auc": Estimate()}
+        weights = np.array([self.event, self.life_table.rows.event * self._mass**2])
+        harrell, uno = map(_estimate, *Pairs.of(self.times, lp, weights).concordance())
+        return {"c": harrell, "c_uno": uno, "auc": self._auc(lp)}
+
+    def mean_c(self, study: np.ndarray, lp: np.ndarray) -> float:
+        parts = [(self.take(rows), lp[rows]) for rows in study_slices(study, study[-1] + 1)]
+        c, events = np.transpose([(own._c(lp)[0], own.event.sum()) for own, lp in parts if own.event.any()])
+        return float(np.nansum(c * events) / events[~np.isnan(c)].sum())
 
     def calibration_in_the_large(self, lp: np.ndarray) -> Estimate:
-        """ln of Breslow's hazard at the horizon, with `lp` as an offset."""
-        if not self.event_by_horizon.any() or self.time.max() < self.horizon:
+        """ln of the baseline hazard at the horizon, with `lp` as an offset."""
+        if not self.life_table.events.any() or not self.reaches_horizon:
             return Estimate()
-        _, events, at_risk = self._breslow(lp)
-        hazard = np.sum(events / at_risk)
-        return Estimate(np.log(hazard), np.sqrt(np.sum(events / at_risk**2)) / hazard)
+        sets = RiskSets.of(self.life_table.rows)
+        local = Partial.at(sets, lp[sets.order])
+        hazard = local.steps.sum()
+        return Estimate(np.log(hazard), np.sqrt(np.sum(local.steps / local.at_risk)) / hazard)
 
-    def brier_score(self, lp: np.ndarray) -> Estimate:
-        score, influence = self._brier(lp)
-        return Estimate(score, np.sqrt(influence @ influence)) if len(lp) else Estimate()
+    def brier_scores(self, lp: np.ndarray) -> dict[str, Estimate]:
+        """Also scaled: the share of the error of giving everyone the observed risk that the model avoids."""
+        score, errors = self._brier(lp)
+        risk = self.observed_risk().value
+        if not 0 < risk < 1:
+            return {"brier": _estimate(score, errors), "scaled_brier": Estimate()}
+        null, null_errors = self._brier(np.full(len(lp), CLOGLOG.link(risk)))
+        scaled = _estimate(1 - score / null, (errors - score / null * null_errors) / null)
+        return {"brier": _estimate(score, errors), "scaled_brier": scaled}
 
-    def influence(self, lp: np.ndarray) -> dict[str, np.ndarray]:
-        return {
-            "c": concordance(self.time, self.event, lp, np.ones((1, len(lp))))[1][0],
-            "brier": self._brier(lp)[1],
-        }
+    def with_influence(self, lp: np.ndarray) -> dict[str, tuple[float, np.ndarray]]:
+        return {"c": self._c(lp), "brier": self._brier(lp)}
 
     def calibration_likelihoods(
         self, lp: np.ndarray, study: np.ndarray, n_studies: int
     ) -> dict[str, Likelihood]:
-        """Poisson models for the events by the horizon, and the partial likelihood for the slope.
-
-        Someone censored early is exposed for the share of the hazard that all studies have seen by then.
-        A study that ends before the horizon informs only the slope.
-        """
-        sets = RiskSets.of(self.time, self.event, study)
-        likelihoods: dict[str, Likelihood] = {
-            "slope": SlopeLikelihood(sets, (lp - lp.mean())[sets.rows], n_studies)
-        }
-        counted = (np.bincount(study, self.time >= self.horizon, n_studies) > 0)[study]
-        observed = np.bincount(study, self.event_by_horizon * counted, n_studies)
+        """The partial likelihood for the slope, and Poisson models for the events by the horizon."""
+        sets, by_horizon = RiskSets.of(self.times, study, n_studies), self.life_table.rows
+        likelihoods: dict[str, Likelihood] = {"slope": SlopeLikelihood(sets, (lp - lp.mean())[sets.order])}
+        counted = ~ends_early(by_horizon, self.horizon, study, n_studies)[study]
+        observed = np.bincount(study, by_horizon.event * counted, n_studies)
         if not observed.any():
             return likelihoods
-        times, events, at_risk = self.take(counted)._breslow(lp[counted])
-        hazard = np.append(0, np.cumsum(events / at_risk))
-        exposure = counted * hazard[np.searchsorted(times, self.time, "right")] / hazard[-1]
-        # The size of an uncensored study with the same events and the same Kaplan-Meier risk.
-        size = np.bincount(study, exposure, n_studies)
-        for number, rows in enumerate(study_slices(study, n_studies)):
-            if observed[number]:
-                size[number] = observed[number] / self.take(rows).observed_risk().value
-        n = np.bincount(study, minlength=n_studies).clip(1)
-        mean_risk = np.bincount(study, CLOGLOG.natural(lp), n_studies) / n
+        exposed = counted * exposures(by_horizon, self.horizon, study, n_studies, lp)
+        expected = np.bincount(study, exposed * np.exp(lp), n_studies)
         return likelihoods | {
-            "citl": PoissonLikelihood(observed, np.bincount(study, exposure * np.exp(lp), n_studies)),
-            "oe": PoissonLikelihood(observed, size * mean_risk),
+            "citl": PoissonLikelihood(observed, expected),
+            "oe": self._ratio_likelihood(lp, study, observed, exposed),
         }
 
-    @cached_property
-    def _censoring_weights(self) -> np.ndarray:
-        """1 / G for those whose state at the horizon is known, and 0 for the others."""
-        known = (self.event == 1) | (self.time >= self.horizon)
-        table = self.life_table
-        by_time = table.still_followed(np.minimum(table.times, self.horizon))
-        return known / by_time[np.unique(self.time, return_inverse=True)[1]]
+    def _ratio_likelihood(
+        self, lp: np.ndarray, study: np.ndarray, observed: np.ndarray, exposed: np.ndarray
+    ) -> PoissonLikelihood:
+        """Each study counts as an uncensored one with the same events and the same O:E."""
+        expected = np.zeros(len(observed))
+        for number, rows in enumerate(study_slices(study, len(observed))):
+            risk, hazard, events = CLOGLOG.natural(lp[rows]), np.exp(lp[rows]), observed[number]
+            if not events:
+                expected[number] = exposed[rows] @ risk
+                continue
+            ratio = self.take(rows).observed_to_expected(lp[rows]).value
+            if np.isnan(ratio):
+                ratio = -np.expm1(-hazard * events / (exposed[rows] @ hazard)).sum() / risk.sum()
+            expected[number] = events / ratio
+        # Events of known risks vary less than a Poisson count, and the difference would be taken off τ.
+        risk = -np.expm1(-np.exp(lp) * observed.sum() / (exposed @ np.exp(lp)))
+        dispersion = max(1 - (exposed * risk) @ risk / (exposed @ risk), 1e-3)
+        return PoissonLikelihood(observed / dispersion, expected / dispersion)
+
+    def _c(self, lp: np.ndarray) -> tuple[float, np.ndarray]:
+        c, errors = Pairs.of(self.times, lp, self.event[None]).concordance()
+        return c[0], errors[0]
+
+    def _auc(self, lp: np.ndarray) -> Estimate:
+        """Whoever has had the event by the horizon is a case, and everyone else a control."""
+        cases = self._mass * self.life_table.rows.event
+        controls = self._mass - cases
+        if not cases.sum() > 0 < controls.sum():
+            return Estimate()
+        cases, controls = cases / cases.sum(), controls / controls.sum()
+        below_controls, below_cases = weight_below(lp, np.array([controls, cases]))
+        auc = round(cases @ below_controls, 12)
+        return _estimate(
+            auc, self._influence(cases * (below_controls - auc) + controls * (1 - below_cases - auc))
+        )
 
     def _brier(self, lp: np.ndarray) -> tuple[float, np.ndarray]:
-        """With inverse probability of censoring weights, whose estimation the influence allows for."""
-        table, n = self.life_table, len(lp)
-        if not table.reaches(self.horizon):
+        n = len(lp)
+        if not self.reaches_horizon:
             return np.nan, np.full(n, np.nan)
-        losses = self._censoring_weights * (self.event_by_horizon - CLOGLOG.natural(lp)) ** 2
-        # Someone censored before the horizon passes their weight on to those who outlast them.
-        turn = np.searchsorted(table.times, self.time)
-        outlasting = losses.sum() - np.cumsum(np.bincount(turn, losses))
-        passed_on = (table.times < self.horizon) * outlasting / table.at_risk_of_censoring
-        due = passed_on * table.censored / table.at_risk_of_censoring
-        influence = losses + np.where(self.event == 1, due[turn], passed_on[turn]) - np.cumsum(due)[turn]
-        return losses.mean(), (influence - influence.mean()) / (np.sqrt(n * (n - 1)) or np.nan)
+        losses = (self.life_table.rows.event - CLOGLOG.natural(lp)) ** 2
+        score = self._mass @ losses
+        return score, self._influence(self._mass * (losses - score)) * np.sqrt(n / (n - 1 or np.nan))
 
-    def _breslow(self, lp: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Event times up to the horizon, their events, and the sum of exp(lp) over those at risk."""
-        sets = RiskSets.of(self.time, self.event_by_horizon)
-        return sets.times[::-1], sets.among_joining(sets.event)[::-1], sets.total(np.exp(lp[sets.rows]))[::-1]
+    def _influence(self, parts: np.ndarray) -> np.ndarray:
+        """From each row's part in the error at known weights to its part with the weights estimated."""
+        table = self.life_table
+        return parts + table.influence_of_masses(np.bincount(table.place, parts, len(table.times)))
+
+
+class CompetingRisks(TimeToEvent):
+    """The event can be prevented by another. Risks are cumulative incidences, by Fine and Gray's model."""
+
+    def fit(self, x: np.ndarray) -> Fit:
+        return fit_cox(x, self.times, self.horizon, self.reaches_horizon, sandwich=True)
+
+    def as_covariates(self) -> np.ndarray:
+        return np.column_stack([super().as_covariates(), self.times.competing])
+
+    def concordance(self, lp: np.ndarray) -> dict[str, Estimate]:
+        return {"c": _estimate(*self._c(lp)), "auc": self._auc(lp) if self.reaches_horizon else Estimate()}
+
+    def _c(self, lp: np.ndarray) -> tuple[float, np.ndarray]:
+        """Wolbers' c up to the horizon, weighted for censoring. A competing event outlasts any event."""
+        table = self.life_table
+        if not table.events.any():
+            return np.nan, np.full(len(lp), np.nan)
+        rows, mass = table.rows, table.mass[table.place]
+        cases = (rows.event * mass)[None]
+        pairs = Pairs.of(rows, lp, cases * mass).with_earlier(rows.time, lp, cases, rows.competing * mass)
+        c, errors = pairs.concordance()
+        return c[0], errors[0]
+
+
+def _estimate(value: float, influence: np.ndarray) -> Estimate:
+    # Rounding must not give a perfect value a tiny standard error, and with it an enormous weight.
+    se = float(np.linalg.norm(influence)) if np.isfinite(value) else np.nan
+    return Estimate(value, 0.0 if se < 1e-12 else se)

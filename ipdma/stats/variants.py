@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.linalg import eigh, null_space
 
+from ipdma.errors import FitError
 from ipdma.params.develop import Variant
 from ipdma.stats.fixed import FixedFit, UnestimableTerm, fit_single, fit_within
 from ipdma.stats.likelihood import StudyLikelihood, apply, marginal
@@ -81,6 +82,8 @@ def fit_variant(
         )
     if variant == "common_effect" and structure.per_study_intercepts:
         return _average_intercepts(fit_within(likelihood, fixed_start))
+    if variant == "common_effect" and structure.within_studies and likelihood.stratified and p > 1:
+        return _random_intercepts_beside(fit_within(likelihood, fixed_start), likelihood, mixed_start)
     if variant in ("rank_1", "rank_2"):
         if structure.index_from_single_fit:
             fixed = fit_single(likelihood, None if fixed_start is None else fixed_start[0])
@@ -184,19 +187,41 @@ def mapped(fit: GlobalFit, basis: np.ndarray) -> GlobalFit:
 
 def _average_intercepts(fixed: FixedFit) -> GlobalFit:
     """Effect coding: the intercept is the unweighted mean, whose variance counts the sampling of studies."""
-    informative = fixed.information[:, 0, 0] > 0
-    information, intercepts = fixed.information[informative], fixed.by_study[informative, 0]
-    k, p = len(information), fixed.by_study.shape[1]
-    weight = information[:, 0, 0]
-    means = information[:, 0, 1:] / weight[:, None]
-    effects = np.linalg.inv(fixed.information[:, 1:, 1:].sum(axis=0) - (means.T * weight) @ means)
-    loading = np.vstack([-means.mean(axis=0), np.eye(p - 1)])
-    covariance, between = loading @ effects @ loading.T, np.zeros((p, p))
+    weight, p = fixed.information[:, 0, 0], fixed.by_study.shape[1]
+    informative = weight > 0
+    weight, intercepts, k = weight[informative], fixed.by_study[informative, 0], informative.sum()
+    covariance, between = _error_through_effects(fixed, informative / k), np.zeros((p, p))
     between[0, 0] = np.nan_to_num(pool(intercepts, weight**-0.5, classical=True).tau) ** 2
     covariance[0, 0] += np.mean(1 / weight) / k + between[0, 0] / k
     coefficients = np.append(intercepts.mean(), fixed.by_study[0, 1:])
     by_study = np.where(informative[:, None], fixed.by_study, coefficients)
     return GlobalFit(coefficients, covariance, between, by_study, fixed.deviance, p + k - 1, fixed=fixed)
+
+
+def _random_intercepts_beside(
+    fixed: FixedFit, likelihood: StudyLikelihood, start: MixedFit | None
+) -> GlobalFit:
+    """The effects of the stratified fit, and a random intercept with those held fixed."""
+    p, effects, weight = likelihood.shape[1], np.append(0, fixed.by_study[0, 1:]), fixed.information[:, 0, 0]
+    if not weight.any():
+        raise FitError("No study has the events, or the follow-up, to estimate the baseline risk.")
+    intercept = np.eye(p)[0]
+    mixed = fit_mixed(likelihood.reduce(intercept[:, None], effects), 1, start=start)
+    shares = weight / (1 + weight * mixed.between[0, 0])
+    covariance = _error_through_effects(fixed, shares / shares.sum())
+    covariance[0, 0] += mixed.covariance[0, 0]
+    between, by_study = np.diag(intercept * mixed.between[0, 0]), effects + mixed.by_study * intercept
+    parts = effects + mixed.mean * intercept, covariance, between, by_study, mixed.deviance
+    return GlobalFit(*parts, p + 1, fixed=fixed, mixed=mixed)
+
+
+def _error_through_effects(fixed: FixedFit, shares: np.ndarray) -> np.ndarray:
+    """The covariance that the effects' error gives them and the mean of the intercepts with these shares."""
+    information = fixed.information
+    means = information[:, 0, 1:] / information[:, :1, 0].clip(1e-300)
+    effects = np.linalg.inv(information[:, 1:, 1:].sum(axis=0) - means.T @ information[:, 0, 1:])
+    loading = np.vstack([-shares @ means, np.eye(len(effects))])
+    return loading @ effects @ loading.T
 
 
 def _fit_low_rank(

@@ -223,14 +223,16 @@
     const equation = model.equations.find((each) => each.group === group.value && String(each.horizon) === horizon.value);
     if (!equation && group.value !== "") return ["The model has no equation for this setting and horizon."];
     const cells = new Map(plan.columns.map((column) => [column.name, conformed(values.get(column.name), column)]));
-    const risks = equation ? predict(equation, cells) : [];
+    // A risk cannot fall with time, so an earlier horizon's is its floor.
+    const upToThen = model.equations.filter((each) => each.group === equation?.group && each.horizon <= equation.horizon);
+    const risks = upToThen.map((each) => predict(each, cells)).reduce((most, each) => (most[0] > each[0] ? most : each), []);
     if (!risks.length) {
       const hasGap = [group, ...controls].some((control) => control.value === "");
       return [hasGap ? "Fill in every field to see the risk." : "The model is not defined for these values."];
     }
     output.dataset.risks = JSON.stringify(risks);
     const [risk, lower, upper] = risks.map(percent);
-    const by = equation.horizon === null ? "" : ` by ${equation.horizon} ${model.time_unit ?? "time units"}`;
+    const by = equation.horizon === null ? "" : ` ${model.start ? `from ${model.start} to` : "by"} ${equation.horizon} ${model.time_unit ?? "time units"}`;
     const level = Number((100 * model.confidence).toFixed(6));
     return [
       `Predicted risk (${model.outcome}${by}): `,
@@ -239,6 +241,7 @@
       lower
         ? `${level}% prediction interval for a new setting: ${lower} to ${upper}.`
         : "This model gives no interval for a new setting.",
+      ...(model.competing ? [element("p", { textContent: "This risk allows that a competing event may come first." })] : []),
       ...notes(cells),
     ];
   }

@@ -21,7 +21,7 @@ from ipdma.report import over_time
 from ipdma.report.blocks import Table
 from ipdma.stats.scales import CLOGLOG
 from ipdma.stats.variants import Structure
-from tests.simulations.survival import cohort_of, estimates, simulate, true_risk
+from tests.weibull import cohort_of, estimates, simulate, true_risk
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from ipdma.errors import DataError
-from tests.simulations.survival import simulate
 from tests.stages import run_on
+from tests.weibull import simulate
 
 OUTCOME = {"column": "event", "time": "time", "horizon": 3, "time_unit": "years"}
 SETTINGS = {"outcome": OUTCOME, "predictors": ["a", "b"]}

@@ -208,7 +208,7 @@ def test_the_draft_takes_follow_up_from_two_dates(tmp_path, unit, days):
         tmp_path, [0, 1, 2], born=first - 9000, **{"first day": first, "time": first + length}
     )
     options = {"event": ["1"], "time": "time", "time_unit": unit}
-    with pytest.raises(ParamsError, match="--start"):
+    with pytest.raises(ParamsError, match="--start-date"):
         drafted(tmp_path, data, "centre", "status", **options)
     cohort = drafted(tmp_path, data, "centre", "status", start="first day", **options)
     np.testing.assert_allclose(cohort.frame[cohort.endpoint.time], length / days)

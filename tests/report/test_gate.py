@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ipdma.data.cohort import Cohort, Endpoint
+from ipdma.data.cohort import Cohort
+from ipdma.data.endpoint import Endpoint
 from ipdma.errors import DataError
 from ipdma.report.blocks import Export, Table
 from ipdma.report.gate import release

@@ -16,7 +16,6 @@ from ipdma.parallel import generator, map_tasks
 from ipdma.params.building import Bootstrap
 from ipdma.stats.building.candidate import Model
 from ipdma.stats.building.newton import maximise
-from ipdma.stats.building.objective import within_study_c
 
 BATCH = 10
 # Within a cross-validation fold, resampling stops once the shrinkage factor is known this well.
@@ -121,7 +120,8 @@ def _replicate(bench: Workbench, original: Draft, with_c: bool, number: int) -> 
 
 
 def _concordance(bench: Workbench, index: np.ndarray, rows: np.ndarray) -> float:
-    return within_study_c(bench.stack.outcome.take(rows), bench.stack.study[rows], index[rows])
+    # Equal rows must tie, whatever the order in which their products were summed.
+    return bench.stack.outcome.take(rows).mean_c(bench.stack.study[rows], index[rows].round(9))
 
 
 def _sort_out(

@@ -12,6 +12,7 @@ from ipdma.analysis.result import Result
 from ipdma.analysis.suppression import hidden_cells
 from ipdma.data.coding import Coding, Term, terms_of
 from ipdma.data.cohort import Cohort
+from ipdma.data.endpoint import Endpoint
 from ipdma.data.recipe import write_recipe
 from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN
 from ipdma.data.variable import Variable
@@ -32,7 +33,7 @@ class ByOutcome(Result):
     totals: tuple[int, int] | None
     """Without and with the outcome. None, like every count, if they would reveal a study's events."""
     min_cell_count: int
-    time_to_event: bool
+    endpoint: Endpoint
 
 
 @dataclass(frozen=True, repr=False)
@@ -43,7 +44,7 @@ class PrognosticValue(Result):
     adjusted_for: tuple[str, ...]
     """Labels. Empty if each candidate is adjusted for all the others."""
     n_imputations: int
-    time_to_event: bool
+    endpoint: Endpoint
     level: float
     one_stage: bool
 
@@ -52,7 +53,7 @@ def tabulate_by_outcome(cohort: Cohort) -> ByOutcome:
     """Observed values, over all studies."""
     known = cohort.analysed & cohort.frame[cohort.endpoint.column].notna().to_numpy()
     frame, study = cohort.frame[known], cohort.study.codes[known].astype(int)
-    event = frame[cohort.endpoint.column].to_numpy(int)
+    event = cohort.outcome(frame).event.astype(int)
     totals, (fewest, most) = np.bincount(event, minlength=2), cohort.roster.total_events()
     overall = describe_participants(cohort).table
     hidden_totals = set(overall[overall["status"] == HIDDEN].set_index(["variable", "level"]).index)
@@ -89,7 +90,7 @@ def tabulate_by_outcome(cohort: Cohort) -> ByOutcome:
     table = pd.DataFrame(rows, columns=columns).astype({"n": "Int64", "percent": float})
     variables = {name: cohort.variables[name] for name in cohort.predictors}
     shown_totals = (int(totals[0]), int(totals[1])) if fewest == most else None
-    return ByOutcome(table, variables, shown_totals, cohort.min_cell_count, bool(cohort.endpoint.time))
+    return ByOutcome(table, variables, shown_totals, cohort.min_cell_count, cohort.endpoint)
 
 
 def pool_prognostic_value(cohort: Cohort, settings: BuildingParams, level: float = 0.95) -> PrognosticValue:
@@ -140,7 +141,7 @@ def pool_prognostic_value(cohort: Cohort, settings: BuildingParams, level: float
         {term.name: term.label for term in centred.terms},
         tuple(map(recipe.label, adjusters)),
         cohort.n_imputations,
-        cohort.endpoint.time is not None,
+        cohort.endpoint,
         level,
         one_stage,
     )
@@ -149,5 +150,5 @@ def pool_prognostic_value(cohort: Cohort, settings: BuildingParams, level: float
 def _gives_counts_away(cohort: Cohort, name: str, study: int) -> bool:
     own = cohort.frame[cohort.analysed][cohort.study_index == study]
     discrete = cohort.variables[name].kind != "continuous"
-    cells = own.groupby([name, cohort.endpoint.column], observed=True).size().to_numpy()
+    cells = own.groupby([own[name], cohort.outcome(own).event], observed=True).size().to_numpy()
     return bool(cohort.roster.protected[study] or (discrete and cohort.roster.is_small(cells).any()))

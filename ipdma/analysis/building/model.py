@@ -10,6 +10,7 @@ from ipdma.analysis.building.workbench import Draft, Workbench
 from ipdma.analysis.result import Result
 from ipdma.data.coding import Coding
 from ipdma.data.cohort import Cohort
+from ipdma.data.endpoint import Endpoint
 from ipdma.data.recipe import Knots, Recipe, write_recipe
 from ipdma.data.roster import SHOWN
 from ipdma.data.terms import place_knots
@@ -45,7 +46,7 @@ class BuiltModel(Result):
     coding: Coding
     knots: Knots
     n_imputations: int
-    time_to_event: bool
+    endpoint: Endpoint
     path: LassoPath | None = None
     validation: InternalValidation | None = None
     heterogeneous: tuple[str, ...] = ()
@@ -66,7 +67,7 @@ class BuiltModel(Result):
 def build_model(cohort: Cohort, settings: BuildingParams, level: float = 0.95) -> BuiltModel:
     """Follow the `shapes`, `interactions`, `selection` and `bootstrap` settings."""
     recipe = write_recipe(cohort, settings)
-    about = cohort.n_imputations, cohort.endpoint.time is not None
+    about = cohort.n_imputations, cohort.endpoint
     if not (recipe.selection or recipe.bootstrap):
         coding, knots = _declared(cohort, recipe)
         table = _table(recipe, knots, dict.fromkeys(range(len(recipe.names)), ()))

@@ -38,11 +38,10 @@ class Adequacy(Result):
 
 def assess_sample_size(cohort: Cohort, built: BuiltModel, anticipated: SampleSize) -> Adequacy:
     n, (events, most_events) = int(cohort.roster.n.sum()), cohort.roster.total_events()
-    share, endpoint, follow_up = min(max(events, 0.5), n - 0.5) / n, cohort.endpoint, None
+    share = min(max(events, 0.5), n - 0.5) / n
     if cohort.roster.case_control.any():
         share = min(max(cohort.roster.overall_risk, 0.5 / n), 1 - 0.5 / n)
-    if endpoint.time and endpoint.horizon:
-        follow_up = cohort.frame.loc[cohort.analysed, endpoint.time].mean() / endpoint.horizon
+    follow_up = cohort.endpoint.mean_follow_up(cohort.frame[cohort.analysed])
     largest, parameters = largest_r2(share, follow_up is not None), built.recipe.n_parameters
     r2 = r2_from_c(anticipated.c, share) if anticipated.c else (anticipated.r2 or DEFAULT_R2) * largest
     sizes = asdict(minimum_size(parameters, r2, share, follow_up))

@@ -31,7 +31,7 @@ class Stack:
 
     @classmethod
     def of(cls, cohort: Cohort, working_columns: int) -> "Stack":
-        columns = [*cohort.predictors, *cohort.endpoint.columns]
+        columns = [*cohort.predictors, *cohort.endpoint.all_columns]
         observed = cohort.frame.loc[cohort.analysed, columns]
         gaps = observed.isna()
         imputed = gaps.any(axis=1).to_numpy()

@@ -22,7 +22,7 @@ from ipdma.stats.building.elimination import (
 )
 from ipdma.stats.building.lasso import LassoPath, cross_validate_lasso
 from ipdma.stats.building.newton import maximise, standardised
-from ipdma.stats.building.objective import Objective, objective_of
+from ipdma.stats.building.objective import Objective
 from ipdma.stats.fit import find_aliases
 
 
@@ -58,7 +58,7 @@ class Workbench:
 
     @cached_property
     def objective(self) -> Objective:
-        objective = objective_of(self.stack.outcome, self.stack.study, self.stack.weights(self.everyone))
+        objective = self.stack.outcome.objective(self.stack.study, self.stack.weights(self.everyone))
         if not objective.null.curvature.any():
             raise FitError("No study has participants both with and without the outcome.")
         return objective
@@ -93,7 +93,7 @@ class Workbench:
         if resampled := counts is not self.everyone:
             weights = stack.weights(counts)
             rows = np.flatnonzero(weights > 0)
-            objective = objective_of(stack.outcome.take(rows), stack.study[rows], weights[rows])
+            objective = stack.outcome.take(rows).objective(stack.study[rows], weights[rows])
             if not objective.null.curvature.any():
                 raise FitError("no study had both outcomes")
             candidates = [candidate.take(rows) for candidate in everywhere]

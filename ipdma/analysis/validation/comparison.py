@@ -15,7 +15,6 @@ from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN, Roster
 from ipdma.errors import ParamsError
 from ipdma.params.text import some
 from ipdma.stats.meta import Pooled, pool
-from ipdma.stats.meta_tests import effective_size
 from ipdma.stats.performance import FEW_EVENTS, MEASURES, pool_by_size
 from ipdma.stats.rubin import combine_estimates
 from ipdma.stats.scales import IDENTITY
@@ -77,7 +76,8 @@ def compare_models(
     shared = with_points(cohort, [revalidate(cohort, model, rows) for model in chosen])
     shared.sort(key=lambda model: -np.nan_to_num(model.performance.pooled("c").estimate))
     table = pooled_rows(shared)
-    table["rank"] = _shortfall(table).groupby(table["measure"]).rank(method="min")
+    shortfalls = [MEASURES[row.measure].shortfall(row.estimate) for row in table.itertuples()]
+    table["rank"] = pd.Series(shortfalls).round(10).groupby(table["measure"]).rank(method="min")
     order, performance = tuple(model.name for model in shared), shared[0].performance
     left_out = tuple(model.name for model in models if model.name not in order)
     differences = paired_differences(cohort, shared)
@@ -123,11 +123,10 @@ def _study_covariances(
     found = {measure: (np.empty((k, m)), np.empty((k, m, m))) for measure in ("c", "brier")}
     for study, (stop, n) in enumerate(zip(np.cumsum(cohort.roster.n), cohort.roster.n, strict=True)):
         own, indices = outcome.take(slice(stop - n, stop)), [lp[stop - n : stop] for lp in lps]
-        found["c"][0][study] = [own.concordance(lp)["c"].value for lp in indices]
-        found["brier"][0][study] = [own.brier_score(lp).value for lp in indices]
-        influences = [own.influence(lp) for lp in indices]
-        for measure, (_, covariances) in found.items():
-            stacked = np.array([influence[measure] for influence in influences])
+        scores = [own.with_influence(lp) for lp in indices]
+        for measure, (values, covariances) in found.items():
+            values[study] = [one[measure][0] for one in scores]
+            stacked = np.array([one[measure][1] for one in scores])
             covariances[study] = stacked @ stacked.T
     return found
 
@@ -138,7 +137,7 @@ def _pooled_difference(
     # Two models that rank a study alike differ there by 0, with a variance of rounding errors.
     ses = np.where(ses < 1e-7, 0, ses)
     if (ses == 0).any() or (len(ses) > 1 and roster.rarer.min() < FEW_EVENTS):
-        sizes = roster.n if measure == "brier" else effective_size(roster.n, roster.events)
+        sizes = MEASURES[measure].sizes(roster.n, roster.events)
         pooled = pool_by_size(values, ses, sizes, IDENTITY, level, classical)
     else:
         pooled = pool(values, ses, level, classical=classical)
@@ -146,16 +145,3 @@ def _pooled_difference(
     numbers = asdict(Pooled(1) if alone else pooled)
     status = HIDDEN if alone else SHOWN if np.isfinite(pooled.estimate) else NOT_ESTIMABLE
     return {name: numbers[name] for name in (*POOLED_COLUMNS, "n_studies")} | {"status": status}
-
-
-def _shortfall(table: pd.DataFrame) -> pd.Series:
-    """Lower is better: the distance from perfect calibration on the pooling scale, the Brier score, or −c."""
-
-    def of(measure: str, estimate: float) -> float:
-        scale, ideal = MEASURES[measure].scale, MEASURES[measure].ideal
-        if ideal is None:
-            return estimate if measure == "brier" else -estimate
-        with np.errstate(divide="ignore"):
-            return abs(scale.link(estimate) - scale.link(ideal))
-
-    return pd.Series(map(of, table["measure"], table["estimate"]), index=table.index).round(10)

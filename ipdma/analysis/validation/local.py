@@ -76,7 +76,9 @@ def _localise(
         )
         if not cohort.roster.protected[at]:
             numbers = {"coefficients": mode.tolist(), "covariance": covariance.tolist()}
-            equations.append(Equation(group=study, horizon=cohort.endpoint.horizon, n_studies=1, **numbers))
+            equations.append(
+                Equation(group=study, horizon=cohort.endpoint.predicted_at, n_studies=1, **numbers)
+            )
     studies = [*model.developed_in, *cohort.studies]
     saved = model_of(cohort, model.coding, equations, studies, level, "study") if equations else None
     table = cohort.roster.withhold(pd.concat(tables, ignore_index=True), ["estimate", "se"])

@@ -12,9 +12,9 @@ from ipdma.analysis.validation.coverage import Coverage
 from ipdma.data.cohort import Cohort
 from ipdma.data.published import Model
 from ipdma.data.roster import Roster
-from ipdma.stats.performance import FEW_EVENTS
+from ipdma.stats.performance import FEW_EVENTS, MEASURES
 
-DISCRIMINATION = ("c", "c_uno")
+DISCRIMINATION = [key for key, measure in MEASURES.items() if measure.aspect == "discrimination"]
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ class Refit:
         varying = fit_varying(cohort, self.coding, held=coefficients)
         equation = equation_of(fit, varying, self.validated.performance.level, cohort.classical_intervals)
         between = equation.between if len(cohort.studies) > 1 else None
-        return equation.model_copy(update={"horizon": cohort.endpoint.horizon, "between": between})
+        return equation.model_copy(update={"horizon": cohort.endpoint.predicted_at, "between": between})
 
     def pooled_weights(self, cohort: Cohort) -> list[Pooled]:
         """The recipe's own parameters, if each may vary between studies."""
@@ -117,6 +117,8 @@ def _unconfounded(cohort: Cohort, coding: Coding, recipe: Recipe) -> Structure:
     if across.per_study_intercepts:
         return across
     within, sample = replace(across, within_studies=True), cohort.sample(0, coding)
+    if cohort.endpoint.is_censored:
+        return within
     moved = shifts(recipe.fit(sample, across), recipe.fit(sample, within), np.eye(recipe.basis.shape[1])[1:])
     return within if (moved > NEGLIGIBLE_SHIFT).any() else across
 

@@ -64,7 +64,7 @@ def update_models(
         except FitError as error:
             failed[model.name] = str(error).split(". ")[0].rstrip(".") + "."
             continue
-        published = Equation(horizon=cohort.endpoint.horizon, coefficients=model.coefficients.tolist())
+        published = Equation(horizon=cohort.endpoint.predicted_at, coefficients=model.coefficients.tolist())
         studies = [*model.developed_in, *(tested.studies if fitted else ())]
         equation = fitted.equation(tested) if fitted else model.equation or published
         saved = model_of(tested, model.coding, [equation], studies, level)

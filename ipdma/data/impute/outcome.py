@@ -50,6 +50,8 @@ class OutcomeModel:
         self.alone, self.consulted = standing_alone(able & within, has_gaps)
         self.regression = Regression(np.arange(p), self.alone, basis, informs)
         self.coefficients = np.zeros((k, p))
+        remainder = recorded.remainder()
+        self.further = remainder and OutcomeModel(design, remainder, measured, has_gaps, within)
 
     def draw(self, table: Completed, rows: np.ndarray | bool, rng: np.random.Generator) -> None:
         """From those of a mask of rows that have an outcome."""
@@ -58,6 +60,8 @@ class OutcomeModel:
         self.coefficients = self.regression.draw(table.x, batches, self.likelihood, rng)
         if self.likelihood.has_baselines:
             self.likelihood = self.likelihood.given(predict_all(table.x, self.study, self.coefficients), rng)
+        if self.further:
+            self.further.draw(table, rows, rng)
 
     def relative(
         self, table: Completed, name: str, gaps: np.ndarray, chosen: np.ndarray, states: np.ndarray
@@ -69,9 +73,12 @@ class OutcomeModel:
         rows, flat, found = np.repeat(gaps[chosen], states.shape[1]), states.ravel(), np.empty(states.size)
         for part in in_parts(len(rows)):
             x, defined = table.supposing(name, rows[part], flat[part])
-            lp = predict_all(x, self.study[rows[part]], self.coefficients)
-            found[part] = defined * self.likelihood.relative(lp, rows[part]).clip(1e-300)
+            found[part] = defined * self._relative(x, rows[part]).clip(1e-300)
         return found.reshape(states.shape)
+
+    def _relative(self, x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        own = self.likelihood.relative(predict_all(x, self.study[rows], self.coefficients), rows)
+        return own * self.further._relative(x, rows) if self.further else own
 
     def fill_outcomes(self, table: Completed, rng: np.random.Generator) -> None:
         lp = predict_all(table.x, self.study, self.coefficients)

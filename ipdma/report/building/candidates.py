@@ -15,13 +15,12 @@ from ipdma.analysis.building.candidates import (
 from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE
 from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Figure, Method, Table, Text, cite, ref
-from ipdma.report.develop.wording import ratio_name
 from ipdma.report.forest import MOST_LABELLED_ROWS, Panel, forest_figures
 from ipdma.report.tables import cells, level_name, sentences, with_unit
 
 
 def methods(value: PrognosticValue) -> Method:
-    family = "Cox" if value.time_to_event else "logistic regression"
+    family = value.endpoint.model
     if value.one_stage:
         how = sentences(
             "The studies were too small for their own estimates to be pooled without bias. Each candidate’s",
@@ -35,7 +34,7 @@ def methods(value: PrognosticValue) -> Method:
             f"{cite('allotey2017')}. A {family} model was fitted in each study that measured it, unadjusted",
             f"and adjusted for {_adjustment(value)}.",
             value.n_imputations > 1 and "Imputations were combined within each study by Rubin’s rules.",
-            f"The log {ratio_name(value.time_to_event)}s were pooled by REML, with the wider of the",
+            f"The log {value.endpoint.ratio}s were pooled by REML, with the wider of the",
             f"Hartung–Knapp and Wald intervals {cite('hartung2001')}.",
         )
     text = f"{how} These analyses played no part in choosing predictors."
@@ -74,7 +73,7 @@ def by_outcome_table(described: ByOutcome) -> Table:
     note = sentences(
         f"Mean (standard deviation) or {'number (percentage)' if described.totals else 'percentage'},",
         "before any imputation and in all studies together.",
-        described.time_to_event and "The outcome is an event at any time in follow-up.",
+        described.endpoint.counted and f"The outcome is an event{described.endpoint.counted}.",
         not described.totals and "Counts are left out, since they would give away a small study’s events.",
         (table["status"] == HIDDEN).any()
         and f"{numbers.WITHHELD} Hidden: a count below {described.min_cell_count}, or one that would help "
@@ -86,7 +85,7 @@ def by_outcome_table(described: ByOutcome) -> Table:
 
 
 def value_table(value: PrognosticValue) -> Table:
-    level, ratio = numbers.level_label(value.level), "HR" if value.time_to_event else "OR"
+    level, ratio = numbers.level_label(value.level), value.endpoint.ratio_abbreviation
     columns = {("", "Candidate"): list(value.labels.values())}
     for analysis in (UNADJUSTED, ADJUSTED):
         own, heading = value.table[value.table["analysis"] == analysis], analysis.capitalize()
@@ -95,7 +94,7 @@ def value_table(value: PrognosticValue) -> Table:
         columns[heading, "I²"] = cells(own, lambda row: numbers.percent(row.i2 / 100))
         columns[heading, f"{level} PI"] = cells(own, _reach)
     note = sentences(
-        f"k, studies that could estimate it; {ratio}, {ratio_name(value.time_to_event)}; CI, confidence",
+        f"k, studies that could estimate it; {ratio}, {value.endpoint.ratio}; CI, confidence",
         f"interval; PI, prediction interval for a new study. Adjusted for {_adjustment(value)}.",
         (value.table["status"] == NOT_ESTIMABLE).any() and "No study could estimate a row with k = 0.",
         (value.table["status"] == HIDDEN).any()
@@ -114,7 +113,7 @@ def value_figure(value: PrognosticValue) -> list[Text | Figure]:
     for name, own in value.table.groupby("analysis", sort=False):
         estimate, lower, upper = own[["estimate", "lower", "upper"]].to_numpy(float).T
         panels.append(Panel(str(name).capitalize(), estimate, lower, upper, reference=1, log=True))
-    ratios = f"{ratio_name(value.time_to_event)}s"
+    ratios = f"{value.endpoint.ratio}s"
     caption = (
         f"Pooled {ratios} of the candidates, with {numbers.level_label(value.level)} confidence intervals."
     )
@@ -133,7 +132,7 @@ def answer(value: PrognosticValue) -> Answer:
     level, total = numbers.level_label(value.level), adjusted["candidate"].nunique()
     text = (
         f"After adjustment, {found['candidate'].nunique() or 'none'} of "
-        f"{numbers.counted(total, 'candidate')} had a pooled {ratio_name(value.time_to_event)} whose "
+        f"{numbers.counted(total, 'candidate')} had a pooled {value.endpoint.ratio} whose "
         f"{level} confidence interval excluded 1."
     )
     if adjusted["pi_lower"].notna().any():

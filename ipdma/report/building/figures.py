@@ -14,7 +14,6 @@ from ipdma.analysis.shapes import MOST_LINES, Shapes
 from ipdma.data.variable import Variable
 from ipdma.report import numbers, style
 from ipdma.report.blocks import Block, Export, Figure, Text, ref
-from ipdma.report.develop.wording import ratio_name
 from ipdma.report.paging import paged_figures
 from ipdma.report.tables import with_unit
 
@@ -34,7 +33,7 @@ def lasso_figure(built: BuiltModel) -> list[Block]:
     for sizes in path.sizes.T[free]:
         kept = sizes[chosen] > 0
         right.plot(path.penalties, sizes, color=style.PRIMARY if kept else "#B5B5B5", lw=0.9, zorder=2 + kept)
-    right.set(title="Effects of the candidates", ylabel=f"|Log {ratio_name(built.time_to_event)}| per SD")
+    right.set(title="Effects of the candidates", ylabel=f"|Log {built.endpoint.ratio}| per SD")
     for axes in (left, right):
         axes.axvline(path.penalties[chosen], color=style.ACCENT, linewidth=0.9)
         axes.axvline(path.penalties[path.minimum], color=style.MUTED, linewidth=0.7, linestyle=":")
@@ -67,7 +66,7 @@ def lasso_figure(built: BuiltModel) -> list[Block]:
 def shape_figures(shapes: Shapes | None) -> list[Block]:
     if shapes is None:
         return []
-    ratio = ratio_name(shapes.time_to_event)
+    ratio = shapes.endpoint.ratio
     parts = [part for _, part in shapes.table.groupby("shape", sort=False)]
     caption = (
         f"Pooled shapes. Each is the {ratio} against a typical participant, who has the median of each "

@@ -7,6 +7,7 @@ from ipdma.analysis.building.stack import SMALL_STUDY
 from ipdma.params.building import Bootstrap, Selection
 from ipdma.report import numbers
 from ipdma.report.blocks import Method, cite
+from ipdma.report.kinds import words
 from ipdma.report.tables import sentences
 
 
@@ -87,9 +88,9 @@ def _selection(built: BuiltModel, selection: Selection) -> str:
             f"{cite('royston2008', 'allotey2017')}. Likelihood-ratio tests at {selection.threshold:g} "
             "decided both inclusion and shape."
         )
-    baselines = "baseline hazards" if built.time_to_event else "intercepts"
+    baselines = built.endpoint.baselines
     return sentences(
-        f"Predictors were selected in {_working_model(built)}, by {how}",
+        f"Predictors were selected in {words(built.endpoint).working_model}, by {how}",
         forced and f"The model was forced to include {forced}.",
         lasso
         and f"The studies’ {baselines}{' and the forced predictors' * bool(forced)} were not penalised.",
@@ -120,7 +121,7 @@ def _bootstrap(built: BuiltModel, rules: Bootstrap) -> Method:
     text = sentences(
         f"Overfitting was estimated from {numbers.count(rules.resamples)} bootstrap resamples, drawn within",
         f"studies {cite('harrell1996')}. Each repeated the {numbers.listed(steps)}",
-        f"in {_working_model(built)}, and its model was tested in the original data.",
+        f"in {words(built.endpoint).working_model}, and its model was tested in the original data.",
         built.validation
         and built.validation.n_drawn_whole
         and f"The {numbers.count(built.validation.n_drawn_whole)} studies of under {SMALL_STUDY} "
@@ -137,11 +138,3 @@ def _bootstrap(built: BuiltModel, rules: Bootstrap) -> Method:
         f"at least {FEWEST_IN_FOLD} resamples gave this factor a Monte Carlo error below {SMALL_ERROR:g}.",
     )
     return Method("Internal validation", text, covers=["model_building", "performance_method"])
-
-
-def _working_model(built: BuiltModel) -> str:
-    return (
-        "a Cox model stratified by study"
-        if built.time_to_event
-        else "a logistic model with an intercept per study"
-    )

@@ -10,10 +10,10 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
 from ipdma.analysis.agreement import BINS, MOST_STUDIES, Agreement
-from ipdma.data.cohort import Endpoint
+from ipdma.data.endpoint import Endpoint
 from ipdma.report import numbers, style
 from ipdma.report.blocks import Answer, Block, Export, Figure, Method, Text, cite, ref
-from ipdma.report.tables import by_horizon, sentences
+from ipdma.report.tables import sentences
 from ipdma.stats.performance import FEW_EVENTS
 
 GAP = 2
@@ -46,7 +46,7 @@ def figure(own: Agreement | None, same_baseline: Agreement | None, endpoint: End
     own_top, same_top = (numbers.percent(one.highest_risk) for one in (own, same_baseline))
     top = own_top if own_top == same_top else f"{own_top} below the diagonal and {same_top} above it"
     caption = (
-        f"Risks{by_horizon(endpoint)} that each pair of studies’ models predict for the same "
+        f"Risks{endpoint.when} that each pair of studies’ models predict for the same "
         f"{numbers.count(own.n_participants)} participants. Below the diagonal, each model has its own "
         "baseline risk. Above it, all are shifted to the same mean risk, so that only their effects "
         f"differ. Each panel sets the column’s model (across) against the row’s (up), from 0% to {top}. "

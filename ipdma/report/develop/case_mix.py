@@ -6,6 +6,7 @@ from ipdma.analysis.case_mix import CaseMix
 from ipdma.data.roster import HIDDEN
 from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Method, Table, cite
+from ipdma.report.kinds import words
 from ipdma.report.studies import printed_note, studies_with_results
 from ipdma.report.tables import cells, sentences
 from ipdma.stats.membership import ROWS_PER_TERM
@@ -15,7 +16,7 @@ SMALL_FOR_MEMBERSHIP = 50
 
 
 def methods(mix: CaseMix) -> Method:
-    outcome = "the event indicator and the Nelson–Aalen hazard" if mix.time_to_event else "the outcome"
+    outcome = words(mix.endpoint).outcome_terms
     text = sentences(
         "Case mix was summarised by the mean and standard deviation (SD) of the linear predictor in each "
         "study, from one model for all studies and from the study’s own. A multinomial logistic membership "
@@ -36,7 +37,9 @@ def table(mix: CaseMix) -> Table:
     def events(row: pd.Series) -> str:
         if pd.isna(row.events):
             return numbers.WITHHELD
-        share = "" if pd.isna(row.n) or mix.time_to_event else f" ({numbers.percent(row.events / row.n)})"
+        share = (
+            "" if pd.isna(row.n) or mix.endpoint.is_censored else f" ({numbers.percent(row.events / row.n)})"
+        )
         return numbers.count(row.events) + share
 
     shown = pd.DataFrame(
@@ -81,7 +84,7 @@ def answer(mix: CaseMix) -> Answer:
     spread = f"The standard deviation of the linear predictor {_range(rows['lp_sd'])}"
     shares = f"The share of participants with an event {_range(rows['events'] / rows['n'], numbers.percent)}"
     # Under censoring, that share mostly reflects follow-up, and with case-control samples the design.
-    shows_risk = not (mix.time_to_event or mix.roster.case_control.any())
+    shows_risk = not (mix.endpoint.is_censored or mix.roster.case_control.any())
     first = shares if shows_risk else spread
     text = (
         f"{first}{among}. The membership c statistic, which is 0.5 for a study just like the rest, "

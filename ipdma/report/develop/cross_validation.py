@@ -1,6 +1,8 @@
 """Does it work in a left-out study?"""
 
 from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import product
 
 import pandas as pd
@@ -8,7 +10,8 @@ import pandas as pd
 from ipdma.analysis.calibration import CalibrationCurves
 from ipdma.analysis.cross_validation import CrossValidation
 from ipdma.analysis.performance import ENOUGH_EVENTS, Performance
-from ipdma.data.cohort import ALL, Endpoint
+from ipdma.data.cohort import ALL
+from ipdma.data.endpoint import Endpoint
 from ipdma.report import numbers, performance
 from ipdma.report.blocks import Answer, Block, Bullets, Export, Headline, Method, Table, Text, cite, ref
 from ipdma.report.develop.wording import model_name
@@ -39,7 +42,7 @@ def methods(result: CrossValidation) -> list[Method]:
         f"{cite('vergouwe2005')}.",
     )
     own = Method("Internal–external cross-validation", text, covers=["model_building", "predictions_method"])
-    return [own, performance.performance_methods([scores], result.time_to_event)]
+    return [own, performance.performance_methods([scores], result.endpoint)]
 
 
 def _recalibrated(result: CrossValidation) -> str:
@@ -56,6 +59,32 @@ def pooled_table(result: CrossValidation) -> list[Block]:
         ),
         performance.pooled_table(scores.table, "group", scores.level, "iecv_pooled", caption),
     ]
+
+
+def horizons_table(others: Sequence[CrossValidation]) -> list[Block]:
+    """Pooled only, since a study's results at two horizons could give away a few events between them."""
+    if not others:
+        return []
+    parts = [
+        one.table.assign(horizon=one.endpoint.predicted_at, risk=f"Risk{one.endpoint.when}") for one in others
+    ]
+    rows = pd.concat(parts, ignore_index=True)
+    rows["risk"] += ["" if group == ALL else f", {group}" for group in rows["group"]]
+    caption = f"Pooled performance in left-out studies at the other horizons{_recalibrated(others[0])}."
+    table = performance.pooled_table(
+        rows, "risk", others[0].validated.performance.level, "iecv_horizons", caption
+    )
+    text = sentences(
+        f"{ref('tbl', table.name)} validates the equation for each other horizon in the same folds.",
+        rows["risk"].nunique() == 1 and f"That is for the risk{others[0].endpoint.when}.",
+        *(
+            f"For the risk{one.endpoint.when}, the model could not be fitted without "
+            f"{numbers.listed(one.failed, 12)}."
+            for one in others
+            if one.failed
+        ),
+    )
+    return [Text(text), replace(table, data=rows.drop(columns="risk"))]
 
 
 def study_table(result: CrossValidation) -> Table:

@@ -10,8 +10,9 @@ from ipdma.analysis.effects import PooledCoefficients, StudyFits
 from ipdma.data.cohort import ALL
 from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Block, Export, Figure, Method, Table, Text, cite, ref
-from ipdma.report.develop.wording import CONTRASTS_NOTE, VARYING_MODEL, baseline_scale, ratio_name
+from ipdma.report.develop.wording import CONTRASTS_NOTE, VARYING_MODEL
 from ipdma.report.forest import Panel, forest_figures
+from ipdma.report.kinds import words
 from ipdma.report.performance import FEWEST_TO_BOUND, is_bounded, prediction_method
 from ipdma.report.studies import printed_note, studies_with_results
 from ipdma.report.tables import by_study, is_better_turned, sentences, turned
@@ -25,14 +26,8 @@ HETEROGENEITY_NOTE = (
 
 
 def methods(fits: StudyFits, pooled: PooledCoefficients, one_stage: GlobalFit | None) -> Method:
-    model = (
-        "A Cox model, with Breslow’s baseline hazard and handling of ties, was fitted in each study; its "
-        "intercept is the log cumulative baseline hazard at the horizon."
-        if fits.time_to_event
-        else "A logistic regression model was fitted in each study."
-    )
     text = sentences(
-        model,
+        words(fits.endpoint).study_model,
         "Predictors were coded once for all studies and centred on their overall means, so an intercept "
         "describes the same average participant everywhere.",
         fits.by_firth.any()
@@ -84,8 +79,8 @@ def study_table(fits: StudyFits, pooled: PooledCoefficients) -> list[Table | Exp
     rows = np.column_stack([names, wide[effects.names]])[printed].tolist()
     shown = pd.DataFrame(rows + summary, columns=["Study", *effects.labels])
     note = sentences(
-        f"Log {ratio_name(fits.time_to_event)}s with standard errors. The intercept is the "
-        f"{baseline_scale(fits.time_to_event)} for the average participant. {HETEROGENEITY_NOTE}",
+        f"Log {fits.endpoint.ratio}s with standard errors. The intercept is the "
+        f"{fits.endpoint.intercept_scale} for the average participant. {HETEROGENEITY_NOTE}",
         firth.any() and "§ Firth’s estimate, because of complete or near separation.",
         not effects.are_terms
         and "Curves and interactions are read at the stated values. The terms’ own "
@@ -112,7 +107,7 @@ def introduction(fits: StudyFits) -> Text:
 
     partial, firth = fits.informative & ~complete, fits.informative & fits.by_firth
     sampled = "participants were sampled by outcome, " if roster.case_control.any() else ""
-    follow_up = "follow-up did not cover the horizon, " if fits.time_to_event else ""
+    follow_up = "follow-up did not cover the horizon, " if fits.endpoint.is_censored else ""
     text = sentences(
         f"{ref('tbl', 'study_coefficients')} and {ref('fig', 'coefficients')} give each study’s "
         f"coefficients, and {ref('tbl', 'pooled_coefficients')} their pooled values.",
@@ -181,7 +176,7 @@ def forest_plots(fits: StudyFits, pooled: PooledCoefficients) -> list[Figure]:
             limits, reference = (estimate - z * se, estimate + z * se), 0 if panels else None
             panels.append(Panel(effect.label, estimate, *limits, {ALL: summary}, reference))
     caption = (
-        f"Intercept and log {ratio_name(fits.time_to_event)}s in each study. "
+        f"Intercept and log {fits.endpoint.ratio}s in each study. "
         f"Lines are {numbers.level_label(pooled.level)} confidence intervals."
     )
     alt = "One forest plot per coefficient, showing each study’s estimate and the pooled estimate."
@@ -260,7 +255,7 @@ def _baseline_risk(fits: StudyFits, pooled: PooledCoefficients) -> str:
         return "So few studies cannot say how far baseline risk would differ in a new one."
     factor = math.exp(min(intercept.pi_upper - intercept.estimate, 50))
     return (
-        f"In a new study, a participant’s {'hazard' if fits.time_to_event else 'odds'} could be "
+        f"In a new study, a participant’s {fits.endpoint.multiplied} could be "
         f"{numbers.interval(1 / factor, factor)} times as high as in an average one "
         f"({numbers.level_label(pooled.level)} prediction interval)."
     )

@@ -13,11 +13,10 @@ from ipdma.report.develop.wording import (
     VARIANT_MODELS,
     VARIANT_NAMES,
     model_name,
-    ratio_name,
 )
+from ipdma.report.kinds import words
 from ipdma.report.tables import sentences
 from ipdma.stats.closed_test import ALPHA, SEQUENCE
-from ipdma.stats.cox_likelihood import EVENTS_PER_COEFFICIENT
 from ipdma.stats.meta import median_odds_ratio
 from ipdma.stats.variants import GlobalFit
 
@@ -34,13 +33,7 @@ UNTESTED = {
 def methods(comparison: VariantComparison) -> Method:
     fits, structure = comparison.fits, comparison.structure
     index = "the single fit" if structure.index_from_single_fit else "a fit with one intercept per study"
-    estimation = (
-        "The variants were fitted by maximum likelihood to the studies’ own estimates and their "
-        f"covariances. A study with fewer than {EVENTS_PER_COEFFICIENT} events per coefficient, whose "
-        "estimates would be biased, entered by its likelihood instead."
-        if comparison.time_to_event
-        else "Random effects were fitted by maximum likelihood with the Laplace approximation."
-    )
+    own = words(comparison.endpoint)
     correlations = ", without correlations" if structure.diagonal else ""
     text = sentences(
         f"Variants of the global model allow more or less heterogeneity {cite('steyerberg2019')}. The "
@@ -57,13 +50,17 @@ def methods(comparison: VariantComparison) -> Method:
         "variation that remains.",
         "fully_stratified" in fits
         and f"In the fully stratified model every coefficient is random{correlations}.",
-        (len(fits) > 2 or not structure.per_study_intercepts or comparison.time_to_event) and estimation,
+        (len(fits) > 2 or not structure.per_study_intercepts or comparison.endpoint.is_censored)
+        and own.global_models,
         _closed_test(comparison),
         structure.within_studies
-        and "The variant that is used also has each study’s mean predictors as terms, so that its effects "
-        f"are estimated within studies {cite('mundlak1978')}. Those terms are then averaged into the "
-        "baseline risk.",
-        f"Variation in baseline risk is also given as a median {ratio_name(comparison.time_to_event)} "
+        and (
+            (structure.variant == "common_effect" and own.within_studies)
+            or "The variant that is used also has each study’s mean predictors as terms, so that its effects "
+            f"are estimated within studies {cite('mundlak1978')}. Those terms are then averaged into the "
+            "baseline risk."
+        ),
+        f"Variation in baseline risk is also given as a median {comparison.endpoint.ratio} "
         f"{cite('larsen2000')}.",
     )
     return Method("Choice of the global model", text, covers=["model_building", "heterogeneity_method"])
@@ -92,8 +89,8 @@ def _closed_test(comparison: VariantComparison) -> str:
 
 
 def table(comparison: VariantComparison) -> Table:
-    rows, ratio = comparison.table, ratio_name(comparison.time_to_event)
-    median_ratio = "MHR" if comparison.time_to_event else "MOR"
+    rows, ratio = comparison.table, comparison.endpoint.ratio
+    median_ratio = f"M{comparison.endpoint.ratio_abbreviation}"
 
     def column(name: str, write: numbers.Writer) -> list[str]:
         return ["" if math.isnan(value) else write(value) for value in rows[name]]
@@ -178,7 +175,7 @@ def within_studies(comparison: VariantComparison) -> Text | None:
     return Text(
         sentences(
             "The studies’ case mix goes with their baseline risk, which distorts effects that are partly "
-            f"estimated across studies. The {ratio_name(comparison.time_to_event)} "
+            f"estimated across studies. The {comparison.endpoint.ratio} "
             f"{'; that '.join(changes)}.",
             "The final model’s effects come from within studies."
             if comparison.structure.within_studies
@@ -223,7 +220,7 @@ def answer(comparison: VariantComparison) -> list[Answer | Headline]:
         f"({ref('tbl', 'model_comparison')}).",
         math.isfinite(median_ratio)
         and f"Under the {VARIANT_MODELS[varying]}, moving the average patient from the lower-risk to the "
-        f"higher-risk of two random studies has a median {ratio_name(comparison.time_to_event)} of "
+        f"higher-risk of two random studies has a median {comparison.endpoint.ratio} of "
         f"{numbers.number(median_ratio)}.",
     )
     return [Answer(text, detail), Headline("Global model", VARIANT_NAMES[chosen])]

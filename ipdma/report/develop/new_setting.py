@@ -24,15 +24,15 @@ from ipdma.report.blocks import (
     ref,
 )
 from ipdma.report.develop.risk_profiles import value_text
-from ipdma.report.develop.wording import CONTRASTS_NOTE, VARYING_MODEL, baseline_scale, model_name, ratio_name
+from ipdma.report.develop.wording import CONTRASTS_NOTE, VARYING_MODEL, model_name
 from ipdma.report.equation import (
     coding_table,
     decimals_beside,
     derivation_lines,
     equation_name,
     equation_text,
-    horizon_phrase,
 )
+from ipdma.report.kinds import risk_meaning
 from ipdma.report.performance import FEWEST_TO_BOUND
 from ipdma.report.studies import printed_note, studies_with_results
 from ipdma.report.tables import by_study, is_better_turned, sentences, turned, under_subheadings
@@ -45,6 +45,7 @@ def methods(model: FinalModel, saved: SavedModel) -> Method:
         model.shrinkage != 1
         and f"Its effects were multiplied by a shrinkage factor of {numbers.number(model.shrinkage, 3)}, "
         "and the intercept was then estimated again.",
+        model.others and "It was fitted again for each other horizon, with the same terms.",
         "A variant may be wrong about what varies, so each confidence interval also spans that from a second "
         f"model. {VARYING_MODEL}",
         _interval_method(model),
@@ -73,37 +74,83 @@ def _interval_method(model: FinalModel) -> str:
 
 
 def the_model(model: FinalModel, saved: SavedModel) -> list[Block]:
-    time_to_event = saved.link == "cloglog"
-    ratio = f"{ratio_name(time_to_event).capitalize()} ({numbers.level_label(saved.confidence)} CI)"
-    shown = under_subheadings(
-        {
-            f"{model.separate_by}: {group}": _coefficient_cells(rows, model.effects.labels, ratio)
-            for group, rows in model.by_effect.groupby("group", sort=False)
-        }
-    )
-    note = sentences(
-        f"The intercept is the {baseline_scale(time_to_event)} when every term is at its centre. SE, "
-        "standard error; CI, confidence interval; τ, standard deviation between settings, where the model "
-        "lets a coefficient vary.",
-        saved.terms
-        and "An interval can be wider than its standard error suggests, since it allows that the effect may "
-        "vary between settings.",
-        not model.effects.are_terms and CONTRASTS_NOTE,
-        model.table["estimate"].isna().any()
-        and f"{numbers.NOT_AVAILABLE} Not estimable in that group of studies, so 0 in its equation.",
-    )
+    for_main = f" for the risk{model.endpoint.when}" if model.others else ""
+
+    def note(*models: FinalModel) -> str:
+        return sentences(
+            f"The intercept is the {saved.endpoint.intercept_scale} when every term is at its centre. SE, "
+            "standard error; CI, confidence interval; τ, standard deviation between settings, where the "
+            "model lets a coefficient vary.",
+            saved.terms
+            and "An interval can be wider than its standard error suggests, since it allows that the effect "
+            "may vary between settings.",
+            not model.effects.are_terms and CONTRASTS_NOTE,
+            any(one.table["estimate"].isna().any() for one in models)
+            and f"{numbers.NOT_AVAILABLE} Not estimable from those studies and events, so 0 in its equation.",
+        )
+
     text = sentences(
-        f"{ref('tbl', 'model_coefficients')} gives the final model.",
+        f"{ref('tbl', 'model_coefficients')} gives the final model{for_main}.",
+        model.others
+        and f"{ref('tbl', 'horizon_coefficients')} gives the same terms, fitted for each other horizon.",
         saved.terms and f"{ref('tbl', 'coding')} defines its terms, and is followed by the equation in full.",
     )
+    shown = under_subheadings(_by_group(model))
     return [
         Heading("The equation"),
         Text(text),
-        Table("model_coefficients", "The final model.", model.table, shown, note, covers=["model"]),
+        Table(
+            "model_coefficients",
+            f"The final model{for_main}.",
+            model.table,
+            shown,
+            note(model),
+            covers=["model"],
+        ),
         *([] if model.effects.are_terms else [Export("model_effects", model.by_effect)]),
+        *_other_horizons(model, note(*model.others)),
         coding_table(saved, "coding"),
         *equation_text(saved),
     ]
+
+
+def _other_horizons(model: FinalModel, note: str) -> list[Table]:
+    if not model.others:
+        return []
+    parts = {
+        f"Risk{other.endpoint.when}" + (f", {group}" if model.separate_by else ""): rows
+        for other in model.others
+        for group, rows in _by_group(other).items()
+    }
+    simpler = [
+        f"For the risk{other.endpoint.when} the variant did not converge, so the effects are common."
+        for other in model.others
+        if other.structure.variant != model.structure.variant
+    ]
+    data = pd.concat(other.table.assign(horizon=other.endpoint.predicted_at) for other in model.others)
+    caption = (
+        f"The model for the risk{model.others[0].endpoint.when}."
+        if len(parts) == 1
+        else "The model at the other horizons."
+    )
+    return [
+        Table(
+            "horizon_coefficients",
+            caption,
+            data,
+            under_subheadings(parts),
+            sentences(note, *simpler),
+            covers=["model"],
+        )
+    ]
+
+
+def _by_group(model: FinalModel) -> dict[str, pd.DataFrame]:
+    ratio = f"{model.endpoint.ratio.capitalize()} ({numbers.level_label(model.level)} CI)"
+    return {
+        f"{model.separate_by}: {group}": _coefficient_cells(rows, model.effects.labels, ratio)
+        for group, rows in model.by_effect.groupby("group", sort=False)
+    }
 
 
 def _coefficient_cells(rows: pd.DataFrame, labels: Sequence[str], ratio_heading: str) -> pd.DataFrame:
@@ -255,8 +302,9 @@ def answer(example: WorkedExample, saved: SavedModel) -> Answer:
     text = (
         f"Apply the equation {where}, and update its intercept once there "
         "are local outcomes. An invented, typical patient in a new setting has a "
-        f"risk{horizon_phrase(saved, saved.horizon)} of {numbers.listed(risks, 4)}."
+        f"risk{saved.endpoint.when} of {numbers.listed(risks, 4)}."
     )
+    text = sentences(text, risk_meaning(saved.endpoint))
     detail = sentences(
         any(bounded)
         and "The interval shows how far that patient’s true risk could differ between settings; local data "

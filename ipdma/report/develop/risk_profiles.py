@@ -11,13 +11,13 @@ from matplotlib.axes import Axes
 from matplotlib.lines import Line2D
 
 from ipdma.analysis.new_setting import Patient, RiskProfiles
-from ipdma.data.cohort import Endpoint
+from ipdma.data.endpoint import Endpoint
 from ipdma.data.variable import Variable
 from ipdma.report import numbers, style
 from ipdma.report.blocks import Block, Export, Text, ref
 from ipdma.report.develop.wording import VARIANT_NAMES
 from ipdma.report.paging import paged_figures
-from ipdma.report.tables import by_horizon, level_name, sentences, with_unit
+from ipdma.report.tables import level_name, sentences, with_unit
 
 MOST_LISTED_VALUES, ROWS_PER_FIGURE = 12, 3
 MOST_LEVELS = 8
@@ -42,8 +42,7 @@ def profile_figures(profiles: RiskProfiles, endpoint: Endpoint) -> list[Block]:
         return [export]
     has_limits = profiles.table["lower"].notna().any()
     caption = sentences(
-        f"Risk{by_horizon(endpoint)} in a new study along each predictor, under each variant of the global "
-        "model.",
+        f"Risk{endpoint.when} in a new study along each predictor, under each variant of the global model.",
         _bars(profiles) if has_limits else "There are no prediction intervals below three studies.",
         "The other predictors are held at typical values "
         f"({patient_text(profiles.patient, profiles.variables)})."
@@ -54,7 +53,7 @@ def profile_figures(profiles: RiskProfiles, endpoint: Endpoint) -> list[Block]:
     )
     alt = "Predicted risk with its interval at several values of each predictor, for each model variant."
     columns = style.columns_for([with_unit(variable) for variable in profiles.variables])
-    draw = partial(_draw_page, profiles.table, columns, f"Predicted risk{by_horizon(endpoint)} (%)")
+    draw = partial(_draw_page, profiles.table, columns, f"Predicted risk{endpoint.when} (%)")
     return [
         export,
         Text(f"{ref('fig', 'risk_profiles')} shows what each variant implies for a patient in a new study."),

@@ -40,11 +40,3 @@ def model_name(structure: Structure) -> str:
     name = VARIANT_MODELS[structure.variant]
     per_study = structure.variant == "common_effect" and structure.per_study_intercepts
     return f"{name} with an intercept per study" if per_study else name
-
-
-def ratio_name(time_to_event: bool) -> str:
-    return "hazard ratio" if time_to_event else "odds ratio"
-
-
-def baseline_scale(time_to_event: bool) -> str:
-    return "log cumulative hazard at the horizon" if time_to_event else "log odds"

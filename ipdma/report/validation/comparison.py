@@ -7,9 +7,10 @@ import pandas as pd
 
 from ipdma.analysis.validation.comparison import Comparison
 from ipdma.analysis.validation.extension import AddedValue
+from ipdma.data.endpoint import Endpoint
 from ipdma.report import numbers
-from ipdma.report.blocks import Answer, Block, Export, Method, Table, Text, cite, ref
-from ipdma.report.develop.wording import ratio_name
+from ipdma.report.blocks import Answer, Block, Export, Method, Table, Text, ref
+from ipdma.report.kinds import words
 from ipdma.report.numbers import with_level
 from ipdma.report.signpost import signposted
 from ipdma.report.tables import cells, sentences, under_subheadings
@@ -19,16 +20,11 @@ from ipdma.stats.performance import MEASURES
 DIGITS = {"c": 3, "brier": 4}
 
 
-def methods(result: Comparison, time_to_event: bool) -> Method:
-    how = (
-        "by the infinitesimal jackknife"
-        if time_to_event
-        else f"for c by DeLong’s method {cite('delong1988')}"
-    )
+def methods(result: Comparison, endpoint: Endpoint) -> Method:
     text = sentences(
         "Models were compared in the participants in whom all of them could be tested, and ranked on each "
         "measure. The differences in c and in the Brier score between two models were given variances that "
-        f"allow for the pairing, {how}.",
+        f"allow for the pairing, {words(endpoint).paired_variances}.",
         len(result.roster.studies) > 1
         and "They were estimated within each study, and pooled on their own scale by random-effects "
         "meta-analysis.",
@@ -131,7 +127,7 @@ def marker_methods(result: AddedValue) -> Method | None:
     return Method("Added value of a marker", text, covers=["updating_method"])
 
 
-def marker_tables(result: AddedValue, time_to_event: bool) -> list[Block]:
+def marker_tables(result: AddedValue, endpoint: Endpoint) -> list[Block]:
     skipped: list[Block] = [
         Text(f"{marker} was not added to {model}. {why}") for (model, marker), why in result.skipped.items()
     ]
@@ -142,13 +138,13 @@ def marker_tables(result: AddedValue, time_to_event: bool) -> list[Block]:
         f"A marker can be related to the outcome ({ref('tbl', 'marker_effects')}) and still add little to "
         f"the predictions ({ref('tbl', 'added_value')})."
     )
-    return [guide, _effects_table(result, time_to_event), _gains_table(result), by_study, *skipped]
+    return [guide, _effects_table(result, endpoint), _gains_table(result), by_study, *skipped]
 
 
-def _effects_table(result: AddedValue, time_to_event: bool) -> Table:
+def _effects_table(result: AddedValue, endpoint: Endpoint) -> Table:
     effects = result.effects
     ratios = [numbers.with_interval(row.estimate, row.lower, row.upper) for row in effects.itertuples()]
-    heading = f"{ratio_name(time_to_event).capitalize()} ({numbers.level_label(result.level)} CI)"
+    heading = f"{endpoint.ratio.capitalize()} ({numbers.level_label(result.level)} CI)"
     shown = pd.DataFrame({"Marker": effects["term"], "Added to": effects["model"], heading: ratios})
     note = "A dash means that the effect has no finite estimate." if effects["estimate"].isna().any() else ""
     return Table(

@@ -4,15 +4,16 @@ import pandas as pd
 
 from ipdma.analysis.validation.coverage import DEVELOPED, LACKS, TESTED, Coverage
 from ipdma.data.cohort import Cohort
+from ipdma.data.endpoint import Endpoint
 from ipdma.data.published import Model
 from ipdma.data.roster import HIDDEN
 from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Block, Export, Method, Table, cite, ref
 from ipdma.report.equation import derivation_note, range_text
 from ipdma.report.forest import MOST_LABELLED_ROWS, Panel, forest_figures
+from ipdma.report.kinds import risk_meaning
 from ipdma.report.signpost import signposted
-from ipdma.report.tables import by_horizon, by_study, cells, sentences
-from ipdma.stats.scales import CLOGLOG, LOGIT
+from ipdma.report.tables import by_study, cells, sentences
 
 
 def methods(coverage: Coverage) -> Method:
@@ -40,7 +41,7 @@ def models_table(coverage: Coverage, cohort: Cohort) -> list[Block]:
     data = pd.DataFrame(
         {
             "model": model.name,
-            "form": _form(model, bool(cohort.endpoint.time)),
+            "form": _form(model, cohort.endpoint),
             "predictors": ", ".join(cohort.variables[name].label for name in model.coding.columns),
             "studies": int(tested.get(model.name, 0)),
         }
@@ -60,14 +61,15 @@ def terms_table(coverage: Coverage, cohort: Cohort) -> Table:
     wide = wide.drop_duplicates(["model", "term"]).pivot(index="term", columns="model", values="cell")
     order = sorted(data["term"].unique(), key=lambda term: term != "Intercept")
     shown = wide.reindex(index=order, columns=data["model"].unique()).fillna("")
-    risk = "1 − exp(−exp(LP))" if cohort.endpoint.time else "1 / (1 + exp(−LP))"
+    risk = cohort.endpoint.risk_formula
     note = sentences(
         any(model.gives_risks and not model.given.risks for model in coverage.models)
         and "The linear predictor (LP) is the intercept plus each coefficient times its term, and the risk"
-        f"{by_horizon(cohort.endpoint)} is {risk}.",
+        f"{cohort.endpoint.when} is {risk}.",
+        risk_meaning(cohort.endpoint),
         any(model.given.baseline_survival for model in coverage.models)
-        and "A Cox model’s intercept is ln(−ln S₀), for its baseline survival S₀ at the horizon, less any "
-        "centre.",
+        and f"A {cohort.endpoint.model} model’s intercept is ln(−ln S₀), for its baseline survival S₀ at the "
+        "horizon, less any centre.",
         any(model.given.file for model in coverage.models)
         and "A model from a file codes its terms as that file says.",
         derivation_note(
@@ -132,7 +134,7 @@ def _share(percent: float) -> str:
 
 
 def predictions(coverage: Coverage, spread: pd.DataFrame, cohort: Cohort) -> list[Block]:
-    link, roster = CLOGLOG if cohort.endpoint.time else LOGIT, coverage.roster
+    link, roster = cohort.endpoint.link, coverage.roster
     studies = [study for study in roster.studies if study in set(spread["study"])]
     wide = by_study(spread, "model", lambda row: numbers.with_se(row.mean, row.sd)).reindex(studies)
     hidden = spread["status"] == HIDDEN
@@ -166,7 +168,7 @@ def predictions(coverage: Coverage, spread: pd.DataFrame, cohort: Cohort) -> lis
         rows = spread[spread["model"] == model.name].set_index("study").reindex(studies)
         quartiles = rows[["median", "q1", "q3"]].to_numpy().T
         median, lower, upper = 100 * link.natural(quartiles) if model.gives_risks else quartiles
-        title = f"{model.name}: {f'risk{by_horizon(cohort.endpoint)} (%)' if model.gives_risks else 'points'}"
+        title = f"{model.name}: {f'risk{cohort.endpoint.when} (%)' if model.gives_risks else 'points'}"
         panels.append(Panel(title, median, lower, upper, digits=1))
     caption = (
         "The spread of the predictions in each study. Squares are medians, and lines join the quartiles."
@@ -210,13 +212,14 @@ def _study_first(wide: pd.DataFrame) -> pd.DataFrame:
     return wide.rename_axis(index="Study", columns=None).reset_index(allow_duplicates=True)
 
 
-def _form(model: Model, time_to_event: bool) -> str:
+def _form(model: Model, endpoint: Endpoint) -> str:
     given = model.given
     if given.points:
         return "Point score with a risk table" if given.risks else "Point score"
     if given.risk:
         return "Ready-made risks"
-    return ("Cox model" if time_to_event else "Logistic model") + " from a file" * bool(given.file)
+    name = (model.saved.endpoint if model.saved else endpoint).model
+    return f"{name[0].upper()}{name[1:]} model" + (" from a file" if given.file else "")
 
 
 def _as_published(model: Model, cohort: Cohort) -> list[tuple[str, float]]:

@@ -9,13 +9,14 @@ import pandas as pd
 from ipdma.analysis.calibration import CalibrationCurves
 from ipdma.analysis.performance import Validated
 from ipdma.analysis.validation.performance import banded, gives_risks, pooled_rows, study_rows
-from ipdma.data.cohort import Endpoint
+from ipdma.data.endpoint import Endpoint
 from ipdma.data.roster import HIDDEN
 from ipdma.report import numbers
 from ipdma.report import performance as shared
 from ipdma.report.blocks import Answer, Block, Export, Heading, Headline, Method
+from ipdma.report.kinds import risk_meaning
 from ipdma.report.signpost import signposted
-from ipdma.report.tables import by_horizon, cells, sentences
+from ipdma.report.tables import cells, sentences
 from ipdma.stats.performance import MEASURES
 
 SUMMARY_MEASURES = ("c", "slope", "citl", "oe", "brier")
@@ -27,9 +28,9 @@ def printed_name(name: str, with_bands: Mapping[str, str]) -> str:
     return f"{name} (risk bands)" if name in with_bands.values() else name
 
 
-def methods(models: Sequence[Validated], time_to_event: bool) -> Method:
+def methods(models: Sequence[Validated], endpoint: Endpoint) -> Method:
     fullest = sorted(models, key=gives_risks, reverse=True)
-    return shared.performance_methods([model.performance for model in fullest], time_to_event)
+    return shared.performance_methods([model.performance for model in fullest], endpoint)
 
 
 def pooled_table(models: Sequence[Validated], endpoint: Endpoint) -> list[Block]:
@@ -51,7 +52,7 @@ def pooled_table(models: Sequence[Validated], endpoint: Endpoint) -> list[Block]
 
 
 def for_horizon(endpoint: Endpoint) -> str:
-    return f" for the risk{by_horizon(endpoint)}" if endpoint.horizon else ""
+    return f" for the risk{endpoint.when}" if endpoint.when else ""
 
 
 def each_model(
@@ -129,11 +130,12 @@ def answer(models: Sequence[Validated], endpoint: Endpoint) -> list[Block]:
     for model in filter(gives_risks, own):
         slope, ratio = (shared.performance_sentence(model.performance, key) for key in ("slope", "oe"))
         subject = "Its calibration slope" if len(known) == 1 else f"The calibration slope of {model.name}"
-        events = f"events{by_horizon(endpoint)}"
+        events = f"events{endpoint.when}"
         parts.append(f"{subject} is {slope}, and its ratio of observed to expected {events} is {ratio}.")
     text = sentences(*parts)
     same = len({model.performance.roster.studies for model in models}) == 1
     detail = sentences(
+        risk_meaning(endpoint),
         any(map(gives_risks, models))
         and "A slope below 1 means that predictions are too extreme, and a ratio above 1 that they are too "
         "low.",

@@ -13,7 +13,8 @@ from ipdma.data.published import Model
 from ipdma.data.roster import SHOWN
 from ipdma.report import numbers
 from ipdma.report.blocks import Block, Export, Table, Text, ref
-from ipdma.report.equation import derivation_note, horizon_phrase
+from ipdma.report.equation import derivation_note
+from ipdma.report.kinds import risk_meaning
 from ipdma.report.tables import sentences, under_subheadings
 from ipdma.report.validation.performance import hidden_note, wide_cells
 
@@ -77,7 +78,8 @@ def coefficient_table(
     shown.insert(0, "Term", coding.labels)
     note = sentences(
         note,
-        saved.horizon and f"The intercept is for the risk{horizon_phrase(saved, saved.horizon)}.",
+        saved.horizon and f"The intercept is for the risk{saved.endpoint.when}.",
+        risk_meaning(saved.endpoint),
         "SE, standard error" + ("; a coefficient without one was not estimated again." if 0 in se else "."),
         derivation_note(saved.derivations, coding.columns),
         f"Saved as {file}.json.",

@@ -5,8 +5,10 @@ import pandas as pd
 
 from ipdma.analysis.global_model import FEWEST_FOR_RANDOM_EFFECTS
 from ipdma.analysis.validation.updating import Update, Updates
+from ipdma.data.endpoint import Endpoint
 from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Block, Method, ModelFile, Table, Text, cite
+from ipdma.report.kinds import words
 from ipdma.report.signpost import signposted
 from ipdma.report.tables import sentences, under_subheadings
 from ipdma.report.validation import refitting
@@ -30,7 +32,7 @@ UNTESTED = (
 )
 
 
-def methods(result: Updates, time_to_event: bool) -> Method | None:
+def methods(result: Updates) -> Method | None:
     if not result.updates:
         return None
     settings, counts = result.settings, {_n_studies(update) for update in result.updates}
@@ -44,7 +46,7 @@ def methods(result: Updates, time_to_event: bool) -> Method | None:
         else f"The one to use, {CHOICES[settings.method]}, was set beforehand; where it does not apply to a "
         "model, the nearest was used.",
         1 in counts
-        and f"In a single study these were {'Wald' if time_to_event else 'likelihood-ratio'} tests"
+        and "In a single study these were likelihood-ratio tests"
         + (", combined over imputations by the D2 rule." if result.n_imputations > 1 else "."),
         result.n_imputations > 1 and "Coefficients were combined over imputations by Rubin’s rules.",
         max(counts) > 1
@@ -69,11 +71,11 @@ def methods(result: Updates, time_to_event: bool) -> Method | None:
     return Method("Updating", text, covers=["updating_method"])
 
 
-def test_table(result: Updates, time_to_event: bool) -> list[Block]:
+def test_table(result: Updates, endpoint: Endpoint) -> list[Block]:
     failures: list[Block] = [Text(f"{model} was not updated. {why}") for model, why in result.failed.items()]
     if not result.updates:
         return failures
-    table, fit = result.table, "Distance" if time_to_event else "−2 log-likelihood"
+    table, fit = result.table, words(endpoint).lack_of_fit
     tested = table["p_value"].notna()
     lines = pd.DataFrame(
         {
@@ -94,8 +96,7 @@ def test_table(result: Updates, time_to_event: bool) -> list[Block]:
         (table["df"].isna() & tested).any()
         and "Baseline risks vary between the studies, so a published model has no single likelihood, and its "
         "p-value joins two tests.",
-        time_to_event
-        and "The distance stands in for −2 log-likelihood, and is measured from each study’s own Cox fit.",
+        words(endpoint).lack_of_fit_note,
     )
     caption = "The closed test of each update."
     printed = Table("updating_test", caption, table, shown, note, covers=RESULTS)

@@ -10,13 +10,9 @@ from functools import cached_property
 
 import numpy as np
 
-from ipdma.stats.binary import share_below
-from ipdma.stats.concordance import concordance
 from ipdma.stats.likelihood import logistic_loss
-from ipdma.stats.outcome import Outcome
+from ipdma.stats.partial import Partial
 from ipdma.stats.risk_sets import RiskSets
-from ipdma.stats.slices import study_slices
-from ipdma.stats.time_to_event import TimeToEvent
 
 
 @dataclass(frozen=True)
@@ -28,7 +24,7 @@ class Point:
     residual: np.ndarray
     curvature: np.ndarray
     totals: np.ndarray
-    """Each study's curvature, or each risk set's relative hazard."""
+    """Each study's curvature, if it has an intercept."""
     baseline_step: np.ndarray | float = 0.0
     slack: np.ndarray | float = 0.0
     """The deviance that the baselines' own step would gain."""
@@ -161,60 +157,36 @@ class StudyIntercepts(Objective):
 
 @dataclass(frozen=True, eq=False)
 class StratifiedCox(Objective):
-    """The partial likelihood with Breslow's ties and a baseline hazard for each study."""
+    """The partial likelihood, with a baseline hazard for each study."""
 
     sets: RiskSets
 
     @cached_property
-    def _observed(self) -> np.ndarray:
-        return self.weights * self.event
+    def _back(self) -> np.ndarray:
+        return np.argsort(self.sets.order)
 
     @cached_property
-    def _events(self) -> np.ndarray:
-        return self.sets.among_joining(self._observed[..., self.sets.rows])
+    def _ordered_weights(self) -> np.ndarray:
+        return self.weights.take(self.sets.order, axis=-1)
 
-    def _hazards(self, eta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        log_hazard = np.maximum(eta - eta.max(axis=-1, keepdims=True), -300)
-        return log_hazard, (self.weights * np.exp(log_hazard))[..., self.sets.rows]
+    def _partial(self, eta: np.ndarray) -> Partial:
+        return Partial.at(self.sets, eta.take(self.sets.order, axis=-1), self._ordered_weights)
+
+    def deviance(self, eta: np.ndarray) -> np.ndarray:
+        return self._partial(eta).deviance
 
     def at(self, eta: np.ndarray) -> Point:
-        log_hazard, hazard = self._hazards(eta)
-        at_risk = np.maximum(self.sets.total(hazard), 1e-200)
-        expected = np.zeros(eta.shape)
-        expected[..., self.sets.rows] = hazard * self.sets.accumulated(self._events / at_risk)
-        deviance = 2 * (np.vecdot(self._events, np.log(at_risk)) - np.vecdot(self._observed, log_hazard))
-        return Point(eta, deviance, self._observed - expected, expected, at_risk)
+        local = self._partial(eta)
+        residual, curvature = (
+            values.take(self._back, axis=-1) for values in (local.residual, local.expected)
+        )
+        return Point(eta, local.deviance, residual, curvature.clip(0), eta[..., :0])
 
     def means(self, point: Point, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        sums = self.sets.total(x.take(self.sets.rows, axis=1) * self._hazards(point.eta)[1])
-        return sums / point.totals * np.sqrt(self._events), self.sets.study
+        local, sets = self._partial(point.eta), self.sets
+        return local.means(x.take(sets.order, axis=1)) * np.sqrt(local.counts), sets.events.spread(sets.study)
 
 
-def objective_of(outcome: Outcome, study: np.ndarray, weights: np.ndarray) -> Objective:
-    """`study` is sorted."""
-    study = np.cumsum(np.diff(study, prepend=study[0]) > 0)
-    if isinstance(outcome, TimeToEvent):
-        return StratifiedCox(outcome.event, study, weights, RiskSets.of(outcome.time, outcome.event, study))
-    return StudyIntercepts(outcome.event, study, weights)
-
-
-def within_study_c(outcome: Outcome, study: np.ndarray, index: np.ndarray) -> float:
-    """The mean of the studies' c statistics, weighted by their events. `study` is sorted."""
-    # Equal rows must tie, whatever the order in which their products were summed.
-    index, event = index.round(9), outcome.event
-    if isinstance(outcome, TimeToEvent):
-        c, events = np.transpose(
-            [
-                (concordance(outcome.time[rows], event[rows], index[rows], np.ones((1, 1)))[0][0], events)
-                for rows in study_slices(study, study[-1] + 1)
-                if (events := event[rows].sum())
-            ]
-        )
-        return float(np.nansum(c * events) / events[~np.isnan(c)].sum())
-    # With the studies moved apart, one sort serves them all.
-    place = index + study * (np.ptp(index) + 1)
-    others = np.bincount(study, 1 - event)
-    cases = (event == 1) & (others > 0)[study]
-    below = share_below(np.sort(place[event == 0]), np.sort(place[cases])) * others.sum()
-    own = study[cases]
-    return float(np.mean((below - (np.cumsum(others) - others)[own]) / others[own]))
+def consecutive(study: np.ndarray) -> np.ndarray:
+    """Sorted numbers of studies, afresh from 0 with none left out."""
+    return np.cumsum(np.diff(study, prepend=study[0]) > 0)
