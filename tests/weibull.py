@@ -36,8 +36,14 @@ def simulate(rng, n_studies=12, sizes=(300, 1200)):
     return pd.concat(parts, ignore_index=True)
 
 
-def cohort_of(data, horizon=HORIZON, **settings):
-    outcome = {"column": "event", "time": "time", "horizon": horizon, "time_unit": "years"}
+def cohort_of(data, follow_up="horizon", **settings):
+    outcome = {
+        "column": "event",
+        "time": "time",
+        "horizon": HORIZON,
+        "time_unit": "years",
+        "follow_up": follow_up,
+    }
     return load_cohort(Params(study="study", outcome=outcome, predictors=["a", "b"], **settings), data)
 
 

@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.result import Result
-from ipdma.analysis.window import fit_window, in_window, studies_ending_early, timed
+from ipdma.analysis.window import POOLED_COLUMNS, fit_window, in_window, studies_ending_early, timed
 from ipdma.data.cohort import Cohort
 from ipdma.data.endpoint import TimedEndpoint
+from ipdma.data.roster import HIDDEN
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,6 +37,14 @@ def pool_horizons(cohort: Cohort, horizons: Sequence[float] = (), level: float =
         {"start": start, "end": end, **fit_window(in_window(cohort, start, end)).risk(level)}
         for start, end in spans
     ]
+    # Two risks from the start would give away a few events between them, so the main horizon's comes first.
+    events = {time: in_window(cohort, 0, time).roster.events.sum() for time in (main, *times)}
+    shown = [events[main]]
+    for row, time in zip(rows, times, strict=False):
+        if cohort.roster.is_small(np.abs(np.subtract(shown, events[time]))).any():
+            row.update(dict.fromkeys(set(POOLED_COLUMNS) - {"n_studies"}, np.nan), status=HIDDEN)
+        else:
+            shown.append(events[time])
     end_early = {
         time: tuple(studies[studies_ending_early(in_window(cohort, 0, time))].tolist()) for time in times
     }

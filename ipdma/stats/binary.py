@@ -1,5 +1,6 @@
 """A binary outcome."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -49,8 +50,8 @@ class Binary:
         extended = LogisticLikelihood.of(np.column_stack([np.ones(len(x)), x]), self.event, study, n_studies)
         return WithCaseControls(extended, np.bincount(study, self.case_control, n_studies) > 0)
 
-    def row_likelihood(self, study: np.ndarray) -> Bernoulli:
-        return Bernoulli(self.event, study)
+    def row_likelihoods(self, study: np.ndarray, horizons: Sequence[float] = ()) -> list[Bernoulli]:
+        return [Bernoulli(self.event, study)]
 
     def objective(self, study: np.ndarray, weights: np.ndarray) -> StudyIntercepts:
         return StudyIntercepts(self.event, consecutive(study), weights)

@@ -16,8 +16,9 @@ from ipdma.stats.times import CENSORED, Times
 CELLS = 256
 ROUNDS = 8
 PARTS = 4
-# The shared course counts as this many of a study's events in each part.
-BORROWED_EVENTS = 5
+# With this many events, a study's own course counts as much as the shared one. Below that it fades fast,
+# since its noise would raise a tiny study's risk.
+EVENTS_FOR_OWN_COURSE = 45
 FRAILTY_PRECISIONS = np.geomspace(0.3, 300, 31)[:, None]
 
 
@@ -43,7 +44,8 @@ def exposures(times: Times, horizon: float, study: np.ndarray, n_studies: int, l
     in_part = part[:, None] == np.arange(PARTS)
     own_level = totals / np.maximum(expected, 1e-200)
     predicted = own_level[:, None] * (at_risk * course) @ in_part
-    shares = course * ((events @ in_part + BORROWED_EVENTS) / (predicted + BORROWED_EVENTS))[:, part]
+    borrowed = EVENTS_FOR_OWN_COURSE**2 / PARTS / totals[:, None].clip(1)
+    shares = course * ((events @ in_part + borrowed) / (predicted + borrowed))[:, part]
     shares /= shares.sum(axis=1, keepdims=True)
     exposed = grid.accumulated(shares)
     exposed[with_event] -= spared * shares[own_study, own_cell]

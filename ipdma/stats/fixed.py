@@ -86,6 +86,8 @@ def _iterate(
         return step, (np.abs(step) * scale * has_data).max()
 
     first = likelihood.expand(start)
+    if not first.information[:, 0, 0].any():
+        raise FitError("No study has the events, or the follow-up, to estimate the baseline risk.")
     # Measured at the start, since a runaway term's own weights vanish as it goes.
     scale = np.sqrt(np.einsum("kpp->p", first.information) / first.information[:, 0, 0].sum())
     has_data = first.information[:, :1, 0] > 0
@@ -102,7 +104,5 @@ def _refuse_aliases(information: np.ndarray, scale: np.ndarray, first: int) -> N
     kept, null = find_aliases(information, scale)
     if not kept.all():
         term = int(np.argmin(kept))
-        if first + term == 0:
-            raise FitError("No study has the events, or the follow-up, to estimate the baseline risk.")
         partners = tuple(first + int(other) for other in np.flatnonzero(null[:, 0]) if other != term)
         raise UnestimableTerm(first + term, partners or (0,))

@@ -1,6 +1,6 @@
 """Every kind of outcome answers the same questions, so nothing above them tells them apart."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Protocol, Self
 
 import numpy as np
@@ -48,8 +48,8 @@ class Outcome(Protocol):
     def likelihood(self, x: np.ndarray, study: np.ndarray, n_studies: int) -> StudyLikelihood:
         """What the global models are fitted to."""
 
-    def row_likelihood(self, study: np.ndarray) -> RowLikelihood:
-        """What imputation weighs a value by."""
+    def row_likelihoods(self, study: np.ndarray, horizons: Sequence[float] = ()) -> Sequence[RowLikelihood]:
+        """The factors that imputation weighs a value by, each with effects of its own."""
 
     def objective(self, study: np.ndarray, weights: np.ndarray) -> Objective:
         """What selection and the bootstrap fit. `study` is sorted."""

@@ -10,7 +10,7 @@ from ipdma.stats.likelihood import logistic_loss, logistic_skew
 from ipdma.stats.partial import Partial
 from ipdma.stats.risk_sets import RiskSets
 from ipdma.stats.slices import study_slices
-from ipdma.stats.times import COMPETING, Times
+from ipdma.stats.times import Times
 
 LARGEST_EXPONENT = 50.0
 
@@ -27,9 +27,6 @@ class RowLikelihood(Protocol):
     @property
     def columns(self) -> tuple[np.ndarray, ...]:
         """The status, and any follow-up time."""
-
-    def remainder(self) -> "RowLikelihood | None":
-        """What else the outcomes say of the predictors, given this much."""
 
     def effective_events(self, rows: np.ndarray) -> np.ndarray:
         """For each study, the count among these rows that limits how many effects they can estimate."""
@@ -56,9 +53,6 @@ class Bernoulli:
     @property
     def columns(self) -> tuple[np.ndarray, ...]:
         return (self.event,)
-
-    def remainder(self) -> None:
-        return None
 
     def effective_events(self, rows: np.ndarray) -> np.ndarray:
         return np.minimum(*(np.bincount(self.study, rows & (self.event == value)) for value in (0, 1)))
@@ -108,14 +102,6 @@ class ProportionalHazards:
     @property
     def columns(self) -> tuple[np.ndarray, ...]:
         return self.recorded.status, self.recorded.time
-
-    def remainder(self) -> Self | None:
-        """When the competing event came, among those who did not have the event."""
-        times = self.recorded.until(self.end)
-        if not times.competing.any():
-            return None
-        status = np.where(times.event, np.nan, times.of_cause(COMPETING).status)
-        return self.of(replace(times, status=status), self.end, self.study)
 
     def effective_events(self, rows: np.ndarray) -> np.ndarray:
         return np.bincount(self.study, rows * self.counts)

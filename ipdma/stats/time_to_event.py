@@ -1,7 +1,9 @@
 """A censored time to an event, with risks at one horizon (Steyerberg 2019, Appendix A)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Self
 
 import numpy as np
@@ -20,7 +22,9 @@ from ipdma.stats.risk_sets import RiskSets
 from ipdma.stats.row_likelihood import ProportionalHazards
 from ipdma.stats.scales import CLOGLOG, Scale
 from ipdma.stats.slices import study_slices
-from ipdma.stats.times import Times
+from ipdma.stats.times import COMPETING, Times
+
+FEWEST_EVENTS_IN_A_PERIOD = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,8 +86,29 @@ class TimeToEvent:
     def likelihood(self, x: np.ndarray, study: np.ndarray, n_studies: int) -> CoxLikelihood:
         return CoxLikelihood.of(x, self.times, self.horizon, study, n_studies)
 
-    def row_likelihood(self, study: np.ndarray) -> ProportionalHazards:
-        return ProportionalHazards.of(self.recorded, self.end, study)
+    def row_likelihoods(self, study: np.ndarray, horizons: Sequence[float] = ()) -> list[ProportionalHazards]:
+        """One for each period between horizons, since effects may fade, and one for any competing event.
+
+        What came after the last horizon counts too, since it may go with which values are missing.
+        """
+        recorded, ends = self.recorded, [np.inf]
+        times = recorded.until(np.inf)
+        event_times = times.time[(times.event == 1) & times.is_known]
+        for horizon in sorted({self.horizon, *horizons}, reverse=True) if np.isfinite(self.end) else ():
+            before, after = (
+                np.sum(event_times <= horizon),
+                np.sum((event_times > horizon) & (event_times <= ends[0])),
+            )
+            if min(before, after) >= FEWEST_EVENTS_IN_A_PERIOD:
+                ends.insert(0, horizon)
+        factors = []
+        for start, end in pairwise([-np.inf, *ends]):
+            status = np.where((times.event == 1) & (times.time <= start), np.nan, recorded.status)
+            factors.append(ProportionalHazards.of(replace(recorded, status=status), end, study))
+        if times.competing.sum() >= FEWEST_EVENTS_IN_A_PERIOD:
+            status = np.where(times.event == 1, np.nan, times.of_cause(COMPETING).status)
+            factors.append(ProportionalHazards.of(replace(times, status=status), np.inf, study))
+        return factors
 
     def objective(self, study: np.ndarray, weights: np.ndarray) -> StratifiedCox:
         study = consecutive(study)

@@ -50,4 +50,4 @@ class Times:
 
     def of_cause(self, cause: int) -> "Times":
         """With that cause as the event and the other censored, as a cause-specific hazard needs."""
-        return replace(self, status=np.where(self.status == cause, EVENT, self.status * CENSORED))
+        return replace(self, status=np.where(np.isnan(self.status), np.nan, self.status == cause))

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from scipy.linalg import eigh, null_space
 
-from ipdma.errors import FitError
 from ipdma.params.develop import Variant
 from ipdma.stats.fixed import FixedFit, UnestimableTerm, fit_single, fit_within
 from ipdma.stats.likelihood import StudyLikelihood, apply, marginal
@@ -203,8 +202,6 @@ def _random_intercepts_beside(
 ) -> GlobalFit:
     """The effects of the stratified fit, and a random intercept with those held fixed."""
     p, effects, weight = likelihood.shape[1], np.append(0, fixed.by_study[0, 1:]), fixed.information[:, 0, 0]
-    if not weight.any():
-        raise FitError("No study has the events, or the follow-up, to estimate the baseline risk.")
     intercept = np.eye(p)[0]
     mixed = fit_mixed(likelihood.reduce(intercept[:, None], effects), 1, start=start)
     shares = weight / (1 + weight * mixed.between[0, 0])

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from ipdma.analysis.final_model import fit_final_model, saved_model
 from ipdma.analysis.follow_up import describe_follow_up
-from ipdma.analysis.horizons import equations_at_other_horizons, pool_horizons
+from ipdma.analysis.horizons import pool_horizons
 from ipdma.analysis.landmarks import fit_landmarks
 from ipdma.analysis.proportional_hazards import check_proportional_hazards
 from ipdma.errors import FitError
@@ -34,14 +34,14 @@ def cohort(data):
     return cohort_of(data)
 
 
-def uncensored(**event_times):
+def uncensored(follow_up="horizon", **event_times):
     """Studies of 60, in which everyone else is followed to 7."""
     parts = []
     for study, times in event_times.items():
         time = np.append(times, np.full(60 - len(times), 7.0))
         columns = {"a": np.sin(np.arange(60)), "b": np.arange(60) % 2, "time": time, "event": (time < 7) * 1}
         parts.append(pd.DataFrame({"study": study, **columns}))
-    return cohort_of(pd.concat(parts, ignore_index=True))
+    return cohort_of(pd.concat(parts, ignore_index=True), follow_up)
 
 
 def test_every_pooled_risk_is_near_the_truth(data, cohort):
@@ -51,8 +51,9 @@ def test_every_pooled_risk_is_near_the_truth(data, cohort):
 
 
 def test_conditional_survival_is_the_ratio_of_survivals(cohort):
+    """Each of the three has a fit of its own, so they agree only within sampling error."""
     survival = 1 - pool_horizons(cohort, [1, 5]).table.set_index(["start", "end"])["estimate"]
-    assert survival[3, 5] == pytest.approx(survival[0, 5] / survival[0, 3])
+    assert survival[3, 5] == pytest.approx(survival[0, 5] / survival[0, 3], abs=0.005)
 
 
 def test_studies_that_end_early_are_named_and_not_extrapolated(cohort):
@@ -81,7 +82,7 @@ def test_median_follow_up_is_that_of_the_censoring():
 def test_no_step_of_a_curve_gives_a_small_count_back():
     rng = np.random.default_rng(3)
     times = {f"S{n}": rng.uniform(0, 6.9, n) for n in range(1, 50)}
-    follow_up = describe_follow_up(uncensored(**times))
+    follow_up = describe_follow_up(uncensored("all", **times))
     assert follow_up.curves["study"].nunique() > 30
     for study, rows in follow_up.curves.groupby("study"):
         counts = (60 * rows["risk"]).round().to_numpy()
@@ -100,7 +101,7 @@ def test_few_events_by_the_horizon_protect_a_study():
 
 
 def test_few_events_after_the_horizon_hide_the_total_and_not_the_study():
-    cohort = uncensored(none=np.linspace(0, 2, 20), two=[*np.linspace(0, 2, 30), 4, 5])
+    cohort = uncensored("all", none=np.linspace(0, 2, 20), two=[*np.linspace(0, 2, 30), 4, 5])
     table = describe_follow_up(cohort).table
     assert table["events"].isna().tolist() == [False, True]
     assert_allclose(table["risk"], [20 / 60, 30 / 60])
@@ -119,15 +120,13 @@ def test_a_period_with_few_events_in_all_is_hidden():
 
 
 def test_saved_risks_rise_with_the_horizon(cohort):
-    model = fit_final_model(cohort, Structure("rank_1"))
-    others = equations_at_other_horizons(cohort, model, [5, 1, 3, 2.9])
-    saved = saved_model(cohort, model, other_horizons=others)
-    risks = np.array([saved.predict(cohort.frame, horizon=time)["risk"] for time in (1, 2.9, 3, 5)])
-    assert (np.diff(risks, axis=0) > 0).all()
-    assert all(np.linalg.eigvalsh(equation.between).min() > -1e-12 for equation in others)
-    assert equations_at_other_horizons(cohort, model, []) == []
+    saved = saved_model(cohort, fit_final_model(cohort, Structure("rank_1"), horizons=[5, 1, 3, 2.9]))
+    extreme = cohort.frame.assign(a=4 * cohort.frame["a"])
+    risks = np.array([saved.predict(extreme, horizon=time)["risk"] for time in (1, 2.9, 3, 5)])
+    assert (np.diff(risks, axis=0) >= 0).all()
+    assert (np.diff(risks, axis=0) == 0).any()
     with pytest.raises(FitError, match="horizon of 9"):
-        equations_at_other_horizons(cohort, model, [9])
+        fit_final_model(cohort, Structure("rank_1"), horizons=[9])
 
 
 def test_an_effect_that_wears_off_shows_in_the_check_and_the_landmarks():
@@ -161,7 +160,7 @@ def test_identical_imputations_change_nothing(cohort):
 def test_the_report_holds_whatever_the_horizon(data, horizon):
     cohort = cohort_of(data[data["study"].isin(["S0", "S1"])])
     cohort = replace(cohort, endpoint=replace(cohort.endpoint, horizon=horizon))
-    follow_up, check = describe_follow_up(cohort, 0.9), check_proportional_hazards(cohort, 0.9)
+    follow_up, check = describe_follow_up(cohort, level=0.9), check_proportional_hazards(cohort, 0.9)
     horizons, landmarks = pool_horizons(cohort, level=0.9), fit_landmarks(cohort, Landmarks(), 0.9)
     blocks = [
         *follow_up_report.results(follow_up),

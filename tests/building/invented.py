@@ -28,7 +28,7 @@ def studies(n=1200, k=4, seed=3):
     lp = x[:, :4] @ [0.6, -0.4, 0.25, 0.12] + 0.5 * x[:, 8] + np.array([0, 0.1, 0.8])[stage]
     lp += 0.0012 * (age - 55) ** 2 + 0.02 * male * (age - 60) + rng.normal(-1.5, 0.5, k)[study]
     y = (rng.random(n) < expit(lp)) * 1
-    time = np.ceil(np.where(y, 40 * rng.random(n) ** np.exp(lp / 2), 60 * rng.random(n))) / 4
+    time = 0.01 + np.where(y, 10 * rng.random(n) ** np.exp(lp / 2), 15 * rng.random(n))
     described = {"age": age, "male": male, "stage": np.array(["I", "II", "III"])[stage]}
     frame = pd.DataFrame(x.round(3), columns=NUMBERS).assign(**described, y=y, time=time)
     return frame.assign(study=[f"S{number}" for number in study], fold=rng.permutation(n) % 10)

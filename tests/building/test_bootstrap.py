@@ -8,7 +8,6 @@ from ipdma.analysis.building.stack import Stack
 from ipdma.analysis.cross_validation import cross_validate
 from ipdma.errors import FitError
 from ipdma.report.building.predictors import bootstrap_table
-from ipdma.stats.building.objective import within_study_c
 from ipdma.stats.variants import Structure
 from tests.building.invented import NUMBERS, SURVIVAL, noise, project
 
@@ -33,7 +32,7 @@ def test_within_study_c_is_the_mean_of_the_studies_own(data, outcome):
     index = sample.x[:, 1].round(1)
     parts = [(sample.outcome.take(rows), index[rows]) for rows in sample.study_rows()][:3]
     c, events = zip(*((own.concordance(lp)["c"].value, own.event.sum()) for own, lp in parts), strict=True)
-    assert within_study_c(sample.outcome, sample.study, index) == pytest.approx(np.average(c, weights=events))
+    assert sample.outcome.mean_c(sample.study, index) == pytest.approx(np.average(c, weights=events))
 
 
 def test_resamples_keep_each_study_its_size(data):

@@ -14,7 +14,6 @@ from ipdma.stats.building.candidate import Candidate, power_basis
 from ipdma.stats.building.elimination import FORMS, Fitted, best_polynomial
 from ipdma.stats.building.lasso import cross_validate_lasso
 from ipdma.stats.building.newton import standardised
-from ipdma.stats.building.objective import objective_of
 from tests.building.invented import NUMBERS, SURVIVAL, noise, project, studies
 
 METHODS = ["lasso", "backward", "fractional_polynomials"]
@@ -34,7 +33,7 @@ def arrays(data, outcome="y", forced=()):
     sample = project(data, NUMBERS, outcome=outcome)[0].sample(0)
     x = standardised(data[NUMBERS].to_numpy().T)
     candidates = [Candidate(row[None], name in forced) for name, row in zip(NUMBERS, x, strict=True)]
-    return objective_of(sample.outcome, sample.study, np.ones(len(data))), candidates
+    return sample.outcome.objective(sample.study, np.ones(len(data))), candidates
 
 
 def test_lasso_agrees_with_glmnet_on_the_same_folds(data, from_r):
@@ -116,7 +115,7 @@ def test_an_interaction_keeps_its_main_effects(method):
 def test_a_heterogeneous_effect_is_given_up_unless_forced(outcome):
     data, rng = noise(4000, 8, 2, seed=1), np.random.default_rng(2)
     lp = 0.5 * data["x0"] + np.tile([0, 1], 4)[data["study"]] * data["x1"] - 1
-    data = data.assign(y=(rng.random(4000) < expit(lp)) * 1, time=rng.uniform(1, 9, 4000))
+    data = data.assign(y=(rng.random(4000) < expit(lp)) * 1, time=rng.uniform(1, 5, 4000))
     rule = {"method": "backward", "prefer_homogeneous": True}
     built = build_model(*project(data, ["x0", "x1"], outcome=outcome, selection=rule))
     assert built.coding.columns == ["x0"] and built.heterogeneous == ("x1",)

@@ -190,11 +190,11 @@ def test_one_study_can_validate():
     assert (len(cohort.studies), cohort.analysed.sum()) == (1, 90)
 
 
-def test_competing_events_are_censored_once_declared_and_zero_times_work():
+def test_competing_events_are_kept_apart_once_declared_and_zero_times_work():
     data = with_cells(DATA.assign(status=[0, 1, 2] * 30), "age", {0: 0})
     cohort = load(data, outcome=SURVIVAL | {"competing": 2}, predictors=["weight"])
-    assert cohort.frame["status"].tolist() == [0, 1, 0] * 30
-    assert (cohort.history.competing, cohort.frame["age"][0]) == (("2",), 0)
+    assert cohort.frame["status"].tolist() == [0, 1, 2] * 30
+    assert (cohort.endpoint.kind, cohort.frame["age"][0]) == ("competing_risks", 0)
 
 
 @pytest.mark.parametrize(

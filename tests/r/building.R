@@ -18,7 +18,8 @@ show("lasso_deviance", cv$cvm[1:30])
 show("lasso_se", cv$cvsd[1:30])
 show("lasso_choices", cv$index - 1)
 show("lasso_sizes", abs(coef(cv, "lambda.1se")[numbers, 1]) * spread)
-y <- stratifySurv(Surv(d$time, d$y), d$study)
+by_horizon <- Surv(pmin(d$time, 5), d$y * (d$time <= 5))
+y <- stratifySurv(by_horizon, d$study)
 fit <- glmnet(x[, numbers], y, "cox", thresh = 1e-13)
 show("cox_lasso_penalty", fit$lambda[15])
 show("cox_lasso_sizes", abs(fit$beta[, 15]) * spread)
@@ -37,7 +38,7 @@ backward <- function(name, model) {
   show(name, candidates %in% kept)
   show(paste0(name, "_deviance"), -2 * logLik(full))
 }
-cox <- function(terms) coxph(reformulate(c(terms, "strata(study)"), "Surv(time, y)"), d, ties = "breslow")
+cox <- function(terms) coxph(reformulate(c(terms, "strata(study)"), "by_horizon"), d)
 backward("backward", function(terms) glm(reformulate(c(terms, "study"), "y"), binomial, d))
 backward("cox_backward", cox)
 

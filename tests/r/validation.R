@@ -73,10 +73,10 @@ show("stack", as.matrix(coef(stack)))
 # A published Cox model in one study: its recalibration, and net benefit from Kaplan-Meier risks.
 one$lp <- with(one, 0.8 * a - 0.5 * b)
 one$risk <- 1 - exp(-0.4)^exp(one$lp)
-cox <- coxph(Surv(time, died) ~ lp, one, ties = "breslow")
+cox <- coxph(Surv(pmin(time, 2), died * (time <= 2)) ~ lp, one)
 show("cox_slope", coef(cox))
 show("cox_c", concordance(cox)$concordance)
-show("cox_risks", 1 - summary(survfit(cox, data.frame(lp = c(0, 1)), ctype = 1, stype = 2), times = 2)$surv)
+show("cox_risks", 1 - summary(survfit(cox, data.frame(lp = c(0, 1)), ctype = 2, stype = 2), times = 2)$surv)
 observed <- function(s) 1 - summary(survfit(Surv(time, died) ~ 1, s), times = 2)$surv
 show("cox_oe", observed(one) / mean(one$risk))
 show("cox_net_benefit", sapply(c(0.2, 0.3, 0.5), function(t) {

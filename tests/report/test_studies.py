@@ -96,11 +96,3 @@ def test_hundreds_of_studies_print_a_page_and_export_all():
     for table in tables:
         assert isinstance(table, Table)
         assert (table.data["study"].nunique(), len(table.shown) - table.summary_rows) == (500, 30)
-
-
-def test_censoring_a_competing_event_is_stated():
-    outcome = {"column": "pupil", "event": "None", "competing": "One", "time": "age", "horizon": 50}
-    assert (
-        "overstate" in report.competing_events(load(DATA, outcome=outcome, predictors=["sex"]).history).text
-    )
-    assert report.competing_events(load(DATA).history) is None

@@ -72,6 +72,13 @@ class Scenario:
         gaps = {name: rng.random(len(data)) < chance for name, chance in chances.items()}
         return data.assign(**{name: data[name].mask(rows) for name, rows in gaps.items()})
 
+    @property
+    def as_in_smcfcs(self):
+        """The outcome, with all follow-up."""
+        return (
+            {"column": "died", "time": "years", "horizon": 1, "follow_up": "all"} if self.censored else "died"
+        )
+
     def params(self, **settings):
         """For `develop` or, with `models`, for `validate`."""
         outcome = {"column": "died", "time": "years", "horizon": 1} if self.censored else "died"

@@ -16,6 +16,7 @@ from ipdma.params import load_params
 from ipdma.stats.performance import fit_calibration_models
 from ipdma.stats.sample import Sample
 from ipdma.stats.time_to_event import TimeToEvent
+from ipdma.stats.times import Times
 from ipdma.stats.variants import Structure, fit_variant
 
 PARAMS = Path(__file__).parents[2] / "params" / "ist_survival.yml"
@@ -28,7 +29,7 @@ def one_run(ist, lp, tau, rng):
     hazard = np.exp(lp + (levels - levels.mean())[ist.study])
     time = HORIZON * (rng.exponential(size=len(lp)) / hazard) ** (1 / SHAPE)
     censoring = rng.choice(ist.outcome.time[ist.outcome.event == 0], len(lp))
-    outcome = TimeToEvent(np.minimum(time, censoring), (time <= censoring) * 1.0, HORIZON)
+    outcome = TimeToEvent(Times(np.minimum(time, censoring), (time <= censoring) * 1.0), HORIZON)
     x = np.column_stack([np.ones(len(lp)), lp])
     measures = fit_calibration_models(Sample(x, outcome, ist.study, ist.n_studies))
     likelihood = outcome.likelihood(x - [0, lp.mean()], ist.study, ist.n_studies)

@@ -21,7 +21,7 @@ def test_c_and_delongs_variance_match_the_sums_over_all_pairs():
     wins = np.sign(LP[Y == 1, None] - LP[Y == 0]) / 2 + 0.5
     variance = sum(wins.mean(axis).var(ddof=1) / len(wins.mean(axis)) for axis in (0, 1))
     assert_allclose(SAMPLE.outcome.concordance(LP)["c"], [roc_auc_score(Y, LP), variance**0.5])
-    assert (SAMPLE.outcome.influence(LP)["c"] ** 2).sum() == pytest.approx(variance)
+    assert (SAMPLE.outcome.with_influence(LP)["c"][1] ** 2).sum() == pytest.approx(variance)
 
 
 def test_a_c_below_a_half_is_not_flipped():
@@ -33,7 +33,7 @@ def test_calibration_in_the_large_and_brier_score_agree_with_libraries():
     assert_allclose(
         SAMPLE.outcome.calibration_in_the_large(LP + 1), [*expected.params, *expected.bse], atol=1e-7
     )
-    assert SAMPLE.outcome.brier_score(LP).value == pytest.approx(brier_score_loss(Y, expit(LP)))
+    assert SAMPLE.outcome.brier_scores(LP)["brier"].value == pytest.approx(brier_score_loss(Y, expit(LP)))
 
 
 def test_membership_agrees_with_scikit_learn():

@@ -114,7 +114,7 @@ def test_a_model_file_refuses_what_it_cannot_predict(model_file):
     path, frame = model_file
     with pytest.raises(DataError, match=r"`stage` has the categories .* but holds .*`map`"):
         prepare(frame.assign(stage=frame["stage"] + 1), {"M": {"file": path}})
-    with pytest.raises(ParamsError, match="predicts a binary outcome, but this project has a time-to-event"):
+    with pytest.raises(ParamsError, match="predicts a binary outcome, but this project has a time to event"):
         prepare(frame, {"M": {"file": path}}, outcome=SURVIVAL)
 
 

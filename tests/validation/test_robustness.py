@@ -11,6 +11,7 @@ from ipdma.params.document import BiasRatings
 from ipdma.stats.binary import Binary
 from ipdma.stats.net_benefit import net_benefit
 from ipdma.stats.time_to_event import TimeToEvent
+from ipdma.stats.times import Times
 from tests.validation.invented import COX, SURVIVAL, TRUE, from_r, invented_frame, validated
 
 FRAME = invented_frame()
@@ -56,7 +57,7 @@ def test_censored_net_benefit_is_unbiased_and_its_standard_errors_are_right():
     def draw(n, censored):
         hazard = 0.2 * np.exp(rng.normal(size=n))
         death, end = rng.exponential(1 / hazard), rng.uniform(0, 4, n) if censored else np.full(n, 9)
-        outcome = TimeToEvent(np.minimum(death, end), (death < end) * 1.0, 2)
+        outcome = TimeToEvent(Times(np.minimum(death, end), (death < end) * 1.0), 2)
         benefit = net_benefit(outcome, -np.expm1(-2 * hazard), thresholds)
         return np.concatenate([benefit.model, benefit.se_over_none])
 

@@ -92,10 +92,9 @@ def _prepare(
     derived = find_derived(cohort, to_fill)
     design = Design.of(frame, variables, analysed_terms(cohort, settings), derived)
     lacks_outcomes = any(to_fill[name].any() for name in cohort.endpoint.columns)
-    last_horizon = max([cohort.endpoint.predicted_at or 0, *settings.horizons])
     chain = Chain.of(
         design,
-        cohort.endpoint.at_horizon(last_horizon).outcome(frame).row_likelihood(study),
+        cohort.outcome(frame).row_likelihoods(study, settings.horizons),
         {name: rows[taking_part] for name, rows in to_fill.items()},
         measured,
         fills_outcomes=plan.keeps_missing_outcomes and lacks_outcomes,

@@ -4,7 +4,7 @@ Each incomplete variable is drawn in turn from its regression on the others, tim
 participant's outcome under a model with the analysis's terms.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
@@ -40,15 +40,15 @@ class Chain:
     def of(
         cls,
         design: Design,
-        outcome: RowLikelihood,
+        factors: Sequence[RowLikelihood],
         to_fill: Mapping[str, np.ndarray],
         measured: Mapping[str, np.ndarray],
         fills_outcomes: bool,
         within: bool,
     ) -> "Chain":
         """For each variable, `to_fill` is a mask of rows and `measured` one of studies."""
-        study, equations = outcome.study, []
-        has_gaps = np.bincount(study, np.isnan(sum(outcome.columns)) & fills_outcomes) > 0
+        study, equations = factors[0].study, []
+        has_gaps = np.bincount(study, np.isnan(sum(factors[0].columns)) & fills_outcomes) > 0
         for name, column in design.columns.items():
             if to_fill[name].any():
                 gaps = Batches.of(to_fill[name], study, len(has_gaps))
@@ -60,7 +60,7 @@ class Chain:
                 has_gaps |= gaps.counts > 0
         equations.sort(key=lambda equation: len(equation.gaps))
         return cls(
-            tuple(equations), OutcomeModel(design, outcome, measured, has_gaps, within), fills_outcomes
+            tuple(equations), OutcomeModel(design, factors, measured, has_gaps, within), fills_outcomes
         )
 
     def cycles(self, design: Design, rng: np.random.Generator) -> Iterator[Completed]:

@@ -1,6 +1,6 @@
 """The outcome model: how likely each participant's outcome is with a value in their gap."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -20,16 +20,18 @@ class OutcomeModel:
     """The regression of the outcome on all columns of the design. `draw` sets what `relative` weighs by.
 
     The columns are centred within studies, so that differences between studies do not bias the effects.
+    Each further factor of the likelihood has a model of its own. The first one fills missing outcomes.
     """
 
     def __init__(
         self,
         design: Design,
-        recorded: RowLikelihood,
+        factors: Sequence[RowLikelihood],
         measured: Mapping[str, np.ndarray],
         has_gaps: np.ndarray,
         within: bool,
     ) -> None:
+        recorded, *others = factors
         self.recorded = self.likelihood = recorded
         self.study = study = recorded.study
         k, p = len(has_gaps), len(design.variables)
@@ -50,8 +52,7 @@ class OutcomeModel:
         self.alone, self.consulted = standing_alone(able & within, has_gaps)
         self.regression = Regression(np.arange(p), self.alone, basis, informs)
         self.coefficients = np.zeros((k, p))
-        remainder = recorded.remainder()
-        self.further = remainder and OutcomeModel(design, remainder, measured, has_gaps, within)
+        self.further = OutcomeModel(design, others, measured, has_gaps, within) if others else None
 
     def draw(self, table: Completed, rows: np.ndarray | bool, rng: np.random.Generator) -> None:
         """From those of a mask of rows that have an outcome."""

@@ -16,7 +16,6 @@ from ipdma.analysis.effects import fit_studies
 from ipdma.data.impute import impute
 from ipdma.data.load import load_cohort
 from ipdma.stats.building.newton import maximise
-from ipdma.stats.building.objective import objective_of
 from ipdma.stats.variants import Structure
 from tests.benchmarks.imputation import shaped_with_gaps
 from tests.benchmarks.timing import R_SCRIPTS
@@ -36,7 +35,7 @@ def drawn(scenario, seed=0):
 def effects(cohort, coding=None):
     """With a baseline for each study, averaged over the imputations."""
     fits = [
-        maximise(objective_of(each.outcome, each.study, np.ones(len(each.study))), each.x.T[1:]).coefficients
+        maximise(each.outcome.objective(each.study, np.ones(len(each.study))), each.x.T[1:]).coefficients
         for each in cohort.samples(coding)
     ]
     return pd.Series(np.mean(fits, axis=0), (coding or cohort.coding).names[1:])
@@ -46,7 +45,9 @@ def effects(cohort, coding=None):
 def test_each_study_agrees_with_smcfcs(name):
     """tests/r/smcfcs.R, with 30 imputations."""
     theirs = pd.read_csv(R_SCRIPTS / "smcfcs.csv").query("scenario == @name")
-    cohort = SHAPED[name].cohort(shaped_with_gaps(name), missing={"imputations": 10})
+    cohort = SHAPED[name].cohort(
+        shaped_with_gaps(name), missing={"imputations": 10}, outcome=SHAPED[name].as_in_smcfcs
+    )
     names = {"x[power 1]": "x", "x[power 2]": "I(x^2)"}
     ours = fit_studies(cohort).table.replace({"term": names}).astype({"study": int})
     both = theirs.merge(ours, on=["study", "term"], suffixes=("_r", ""))
