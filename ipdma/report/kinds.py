@@ -21,6 +21,7 @@ class Words:
     paired_variances: str
     observed_risks: str
     """Where the net benefit's come from, if they are not shares."""
+    single_study_tests: str
     lack_of_fit: str
     lack_of_fit_note: str
     meaning: str = ""
@@ -39,6 +40,7 @@ _BINARY = Words(
     outcome_terms="the outcome",
     paired_variances=f"for c by DeLong’s method {cite('delong1988')}",
     observed_risks="",
+    single_study_tests="likelihood-ratio",
     lack_of_fit="−2 log-likelihood",
     lack_of_fit_note="",
 )
@@ -68,6 +70,7 @@ _TIME_TO_EVENT = Words(
     outcome_terms="the event indicator and the Nelson–Aalen hazard",
     paired_variances="by the infinitesimal jackknife",
     observed_risks=f"Both came from Kaplan–Meier risks at the horizon {cite('vickers2008')}.",
+    single_study_tests="Wald",
     lack_of_fit="Distance",
     lack_of_fit_note="The distance is −2 log-likelihood up to a constant, so only its differences have a "
     "meaning.",

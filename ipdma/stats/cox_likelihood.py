@@ -175,6 +175,8 @@ class CoxLikelihood:
         for number, own in enumerate(study_slices(study, n_studies)):
             # Late entry leaves the first steps of a study's own hazard to a few participants.
             is_small[number] |= times.entry is not None and np.isfinite(times.entry[own]).any()
+            # Alone, a study has no pool to bias and nobody to borrow from.
+            is_small[number] &= n_studies > 1
             if not is_small[number]:
                 fits[number] = fit_cox(x[own], times.take(own), horizon, reached=not early[number])
         rows = np.flatnonzero(is_small[study])

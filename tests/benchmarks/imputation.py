@@ -59,7 +59,9 @@ def beside_smcfcs():
         printed = subprocess.run(["Rscript", *arguments], capture_output=True, text=True, check=True).stdout
     theirs = dict(map(str.split, printed.splitlines()))
     for name, scenario in SHAPED.items():
-        settings = scenario.params(missing={"imputations": SHAPED_IMPUTATIONS, "iterations": 10})
+        settings = scenario.params(
+            missing={"imputations": SHAPED_IMPUTATIONS, "iterations": 10}, outcome=scenario.as_in_smcfcs
+        )
         ours = seconds(partial(impute, load_cohort(settings, shaped_with_gaps(name)), settings))
         task = f"{SHAPED_IMPUTATIONS} imputations of 5 studies of 1,200: {name.replace('_', ', ')}"
         yield Timing(task, ours, "R, smcfcs", float(theirs[name]))

@@ -1,4 +1,4 @@
-"""One study's Cox fit and concordance, against R's survival, from a thousand rows to a million."""
+"""One study's Cox and Fine–Gray fits and concordance, against R, from ten thousand rows to a million."""
 
 import subprocess
 import tempfile
@@ -6,38 +6,39 @@ from pathlib import Path
 
 import numpy as np
 
-from ipdma.stats.time_to_event import TimeToEvent
+from ipdma.stats.time_to_event import CompetingRisks, TimeToEvent
+from ipdma.stats.times import EVENT, Times
 from tests.benchmarks.timing import R_SCRIPTS, Timing, seconds
 
 HORIZON = 1.0
 
 
 def measure(data: Path) -> list[Timing]:
-    return [timing for n in (1_000, 10_000, 100_000, 1_000_000) for timing in _measure_at(n)]
+    return [timing for n in (10_000, 100_000, 1_000_000) for timing in _measure_at(n)]
 
 
-def _measure_at(n: int) -> list[Timing]:
+def participants(n):
     rng = np.random.default_rng(n)
     x = np.asfortranarray(np.column_stack([np.ones(n), rng.normal(size=(n, 5))]))
     lp = x @ [-1, 0.5, -0.4, 0.3, 0.2, 0]
-    until_event, until_censoring = rng.exponential(np.exp(-lp)), rng.exponential(2, n)
-    time, event = np.minimum(until_event, until_censoring), (until_event < until_censoring) * 1.0
+    ends = np.array([rng.exponential(2, n), rng.exponential(np.exp(-lp)), rng.exponential(3, n)])
+    return x, lp, Times(ends.min(axis=0), ends.argmin(axis=0) * 1.0)
+
+
+def _measure_at(n: int) -> list[Timing]:
+    x, lp, times = participants(n)
     with tempfile.TemporaryDirectory() as folder:
         rows = Path(folder, "rows")
-        np.vstack([time, event, lp, x[:, 1:].T]).tofile(rows)
+        np.vstack([times.time, times.status, lp, x[:, 1:].T]).tofile(rows)
         command = ["Rscript", R_SCRIPTS / "survival_speed.R", rows, str(HORIZON)]
-        in_r = map(float, subprocess.run(command, capture_output=True, check=True).stdout.split())
+        printed = subprocess.run(command, capture_output=True, check=True, text=True).stdout
     tasks = {
-        "Cox fit with baseline hazard": lambda: TimeToEvent(time, event, HORIZON).fit(x),
-        "Harrell's and Uno's c": lambda: TimeToEvent(time, event, HORIZON).concordance(lp),
+        "cox": ("Cox fit with baseline hazard", lambda: TimeToEvent(times.of_cause(EVENT), HORIZON).fit(x)),
+        "c": ("Harrell's and Uno's c", lambda: TimeToEvent(times.of_cause(EVENT), HORIZON).concordance(lp)),
+        "fine_gray": ("Fine–Gray fit with standard errors", lambda: CompetingRisks(times, HORIZON).fit(x)),
     }
-    repeats = max(1, 20_000 // n)
+    ours = {key: np.median([seconds(work) for _ in range(5)]) for key, (_, work) in tasks.items()}
     return [
-        Timing(
-            f"{task}, {n:,} rows",
-            sum(seconds(work) for _ in range(repeats)) / repeats,
-            "R, survival",
-            baseline,
-        )
-        for (task, work), baseline in zip(tasks.items(), in_r, strict=True)
+        Timing(f"{tasks[key][0]}, {n:,} rows", ours[key], f"R, {package}", float(theirs))
+        for key, package, theirs in map(str.split, printed.splitlines())
     ]

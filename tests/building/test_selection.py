@@ -115,7 +115,7 @@ def test_an_interaction_keeps_its_main_effects(method):
 def test_a_heterogeneous_effect_is_given_up_unless_forced(outcome):
     data, rng = noise(4000, 8, 2, seed=1), np.random.default_rng(2)
     lp = 0.5 * data["x0"] + np.tile([0, 1], 4)[data["study"]] * data["x1"] - 1
-    data = data.assign(y=(rng.random(4000) < expit(lp)) * 1, time=rng.uniform(1, 5, 4000))
+    data = data.assign(y=(rng.random(4000) < expit(lp)) * 1, time=rng.uniform(1, 5.1, 4000))
     rule = {"method": "backward", "prefer_homogeneous": True}
     built = build_model(*project(data, ["x0", "x1"], outcome=outcome, selection=rule))
     assert built.coding.columns == ["x0"] and built.heterogeneous == ("x1",)

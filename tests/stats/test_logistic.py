@@ -2,7 +2,9 @@ import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
+from scipy.special import expit, log_expit
 
+from ipdma.stats.likelihood import logistic_loss, logistic_skew
 from ipdma.stats.logistic import fit_logistic
 from tests.consortia import as_sample, simulate_frame
 
@@ -56,3 +58,12 @@ def test_nothing_is_estimable_without_both_outcomes_and_a_spare_row(y):
     fit = fit_logistic(X[: len(y), :3], np.array(y))
     assert not fit.estimable.any()
     assert not fit.information().any()
+
+
+def test_the_loss_and_its_derivatives_are_scipys_also_in_the_tails():
+    t = np.array([-1000, -40, -3, 0, 0.5, 40, 1000])
+    loss, risk, weight = logistic_loss(t)
+    assert_allclose(loss, -log_expit(-t), atol=1e-15)
+    assert_allclose([risk, weight], [expit(t), expit(t) * expit(-t)], atol=1e-100)
+    difference = (logistic_loss(t + 1e-5)[2] - logistic_loss(t - 1e-5)[2]) / 2e-5
+    assert_allclose(logistic_skew(risk, weight), difference, rtol=1e-6, atol=1e-100)

@@ -134,3 +134,10 @@ def test_the_deviance_at_given_parameters_is_the_plain_laplace_one():
     mean, root = np.array([-0.7, 1, -0.2, 0.3]), np.array([[0.6, 0], [0.2, 0.3]])
     found = deviance_at(SAMPLE.likelihood(), mean, np.pad(root @ root.T, (0, 2)), np.zeros((10, 4)))
     assert found == pytest.approx(plain_laplace(SAMPLE, mean, root), abs=1e-3)
+
+
+def test_the_deviance_at_given_parameters_is_found_from_a_start_where_whole_steps_diverge():
+    mean, root = np.array([-0.7, 1, -0.2, 0.3]), np.array([[2.0, 0], [0.2, 0.3]])
+    start = np.tile([8, *mean[1:]], (10, 1))
+    found = deviance_at(SAMPLE.likelihood(), mean, np.pad(root @ root.T, (0, 2)), start)
+    assert found == pytest.approx(plain_laplace(SAMPLE, mean, root), abs=1e-3)

@@ -32,7 +32,7 @@ UNTESTED = (
 )
 
 
-def methods(result: Updates) -> Method | None:
+def methods(result: Updates, endpoint: Endpoint) -> Method | None:
     if not result.updates:
         return None
     settings, counts = result.settings, {_n_studies(update) for update in result.updates}
@@ -46,7 +46,7 @@ def methods(result: Updates) -> Method | None:
         else f"The one to use, {CHOICES[settings.method]}, was set beforehand; where it does not apply to a "
         "model, the nearest was used.",
         1 in counts
-        and "In a single study these were likelihood-ratio tests"
+        and f"In a single study these were {words(endpoint).single_study_tests} tests"
         + (", combined over imputations by the D2 rule." if result.n_imputations > 1 else "."),
         result.n_imputations > 1 and "Coefficients were combined over imputations by Rubin’s rules.",
         max(counts) > 1
