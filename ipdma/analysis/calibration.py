@@ -10,7 +10,9 @@ from ipdma.analysis.result import Result
 from ipdma.data.cohort import Cohort
 from ipdma.parallel import map_tasks
 from ipdma.stats.calibration import Calibration, calibrate, plan_calibration, risk_groups, smoothed_curve
+from ipdma.stats.outcome import Observed
 from ipdma.stats.performance import FEW_EVENTS
+from ipdma.stats.sample import Sample
 
 MOST_CURVES = 39
 COLUMNS = ["predicted", "observed", "lower", "upper"]
@@ -40,16 +42,18 @@ def calibration_curves(cohort: Cohort, scorer: Scorer, level: float = 0.95) -> C
     }
     together = {"": slice(None)} if len(roster.studies) > 1 and roster.events.sum() >= FEW_EVENTS else {}
     parts = together | rows
+
+    def observed(sample: Sample, study: str) -> Observed:
+        return sample.outcome.take(parts[study]) if study else sample.outcome.stacked(sample.study)
+
     plans = {
-        study: plan_calibration(first.outcome.take(part), first.x[part, 1], roster.min_cell_count)
+        study: plan_calibration(observed(first, study), first.x[part, 1], roster.min_cell_count)
         for study, part in parts.items()
     }
 
     def calibrate_imputation(number: int) -> dict[str, Calibration]:
         sample = scored_sample(cohort, scorer, number)
-        return {
-            s: calibrate(sample.outcome.take(part), sample.x[part, 1], plans[s]) for s, part in parts.items()
-        }
+        return {s: calibrate(observed(sample, s), sample.x[part, 1], plans[s]) for s, part in parts.items()}
 
     imputed = map_tasks(calibrate_imputation, range(cohort.n_imputations), "calibration curves")
     records: list[tuple[object, ...]] = []

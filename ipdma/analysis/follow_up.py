@@ -30,6 +30,7 @@ class FollowUp(Result):
     """study, time, `RISK`, cause: only the points that may be shown."""
     overall: pd.DataFrame
     """The same for all studies together."""
+    grid: np.ndarray
     overall_rounding: float
     """The step of those risks, which would otherwise give back what a study hides. 0 if nothing is hidden."""
     quartiles: np.ndarray
@@ -100,9 +101,10 @@ def describe_follow_up(cohort: Cohort, horizons: Sequence[float] = (), level: fl
         table=table.assign(status=status),
         curves=curves[curves["status"] == SHOWN].reset_index(drop=True),
         overall=overall[overall["status"] == SHOWN].reset_index(drop=True),
+        grid=grid,
         overall_rounding=step,
         quartiles=_follow_up_quantiles(times, np.array([0.25, 0.5, 0.75]), roster),
-        end_early=tuple(studies[status == NOT_ESTIMABLE].tolist()),
+        end_early=tuple(studies[[not table.reaches(horizon) for table in tables]].tolist()),
         without_baseline=tuple(studies[studies_ending_early(cohort)].tolist()),
         at_risk_rounding=rounding,
         endpoint=endpoint,

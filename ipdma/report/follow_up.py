@@ -5,8 +5,9 @@ from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
+from matplotlib.axes import Axes
 
-from ipdma.analysis.follow_up import STEPS, FollowUp
+from ipdma.analysis.follow_up import RISK, STEPS, FollowUp
 from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN
 from ipdma.report import numbers, style
 from ipdma.report.blocks import Answer, Block, Export, Figure, Method, Table, Text, cite, ref
@@ -117,19 +118,9 @@ def curves_figure(follow_up: FollowUp) -> list[Block]:
     highest = points["risk"].max()
     top = 100 * min(max(1.1 * highest, min(points["upper"].max(), 1.5 * highest)), 1) or 100
     for position, (axes, (title, rows)) in enumerate(zip(grid, panels, strict=True)):
-        own, competing = (rows[rows["cause"] == cause] for cause in ("event", "competing"))
         axes.axvline(endpoint.horizon, color=style.MUTED, linewidth=0.6, linestyle=":")
-        lower, upper = 100 * own[["lower", "upper"]].fillna(0).to_numpy().T
-        axes.fill_between(own["time"], lower, upper, step="post", color=style.PRIMARY, alpha=0.2, lw=0)
-        axes.step(
-            competing["time"],
-            100 * competing["risk"],
-            where="post",
-            color=style.ACCENT,
-            linewidth=0.8,
-            linestyle="--",
-        )
-        axes.step(own["time"], 100 * own["risk"], "o-", where="post", color=style.PRIMARY, markersize=1.6)
+        for cause, shown in rows.groupby("cause"):
+            _draw_steps(axes, shown.set_index("time")[RISK] * 100, follow_up.grid, is_event=cause == "event")
         axes.set(xlim=(endpoint.start, right), ylim=(0, top), title=style.wrapped(title, 5.6 / columns, 1))
         if position + columns < count:
             axes.set_xticks([])
@@ -140,8 +131,9 @@ def curves_figure(follow_up: FollowUp) -> list[Block]:
     caption = sentences(
         f"{endpoint.estimator} risk over time, with its {numbers.level_label(follow_up.level)} confidence "
         "band.",
-        endpoint.causes() and "The dashed line is the risk of the competing event.",
-        "Each point is an estimate, which the curve holds until the next. The dotted line marks the horizon.",
+        endpoint.causes() and "Triangles show the risk of the competing event.",
+        "Steps join neighbouring estimates, and a faint line crosses any that are hidden. The dotted line "
+        "marks the horizon.",
         without and f"There is no panel for the {numbers.counted(without, 'study')} with too few events."
         if len(drawn) == len(curves)
         else f"Only the {len(drawn)} studies with most events have a panel.",
@@ -149,6 +141,20 @@ def curves_figure(follow_up: FollowUp) -> list[Block]:
     alt = "Cumulative risk of the outcome against time, in one panel for each study."
     exports = Export("kaplan_meier", follow_up.curves), Export("overall_risk", follow_up.overall)
     return [Figure("kaplan_meier", caption, figure, alt), *exports]
+
+
+def _draw_steps(axes: Axes, shown: pd.DataFrame, grid: np.ndarray, is_event: bool) -> None:
+    """A step across hidden points would draw them as unchanged, so there a faint line joins those shown."""
+    colour, on_grid = style.PRIMARY if is_event else style.ACCENT, shown.reindex(grid)
+    axes.plot(shown["risk"], color=colour, linewidth=0.4, alpha=0.4)
+    known = on_grid["risk"].notna().to_numpy()
+    for first in np.flatnonzero(known[:-1] & known[1:]):
+        step = on_grid.iloc[first : first + 2]
+        axes.step(step.index, step["risk"], where="post", color=colour, linewidth=1 if is_event else 0.7)
+    axes.plot(shown["risk"], "o" if is_event else "^", color=colour, markersize=1.5)
+    if is_event:
+        limits = shown.fillna(0)
+        axes.fill_between(shown.index, limits["lower"], limits["upper"], color=colour, alpha=0.15, lw=0)
 
 
 def results(follow_up: FollowUp) -> list[Block]:

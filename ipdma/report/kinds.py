@@ -17,6 +17,7 @@ class Words:
     working_model: str
     measures: str
     curves: str
+    stacked_curve: str
     outcome_terms: str
     paired_variances: str
     observed_risks: str
@@ -37,6 +38,7 @@ _BINARY = Words(
     "Calibration was measured by the calibration slope, by calibration-in-the-large (the intercept with the "
     "slope fixed at 1), and by the ratio of observed to expected events (O:E).",
     curves="restricted cubic splines of the linear predictor",
+    stacked_curve="",
     outcome_terms="the outcome",
     paired_variances=f"for c by DeLong’s method {cite('delong1988')}",
     observed_risks="",
@@ -67,6 +69,8 @@ _TIME_TO_EVENT = Words(
     "at the horizon), and by the ratio of the Kaplan–Meier risk at the horizon to the mean predicted risk "
     "(O:E).",
     curves="Cox models with a restricted cubic spline of the linear predictor",
+    stacked_curve="That for all studies together is a regression of the state at the horizon, weighted for "
+    "each study’s censoring, in the studies that reach it.",
     outcome_terms="the event indicator and the Nelson–Aalen hazard",
     paired_variances="by the infinitesimal jackknife",
     observed_risks=f"Both came from Kaplan–Meier risks at the horizon {cite('vickers2008')}.",
@@ -79,8 +83,8 @@ _TIME_TO_EVENT = Words(
 _COMPETING_RISKS = replace(
     _TIME_TO_EVENT,
     study_model=f"A Fine–Gray model {cite('fine1999')} was fitted in each study, with that study’s own "
-    "censoring weights and sandwich variances; its intercept is the log cumulative baseline subdistribution "
-    f"hazard at the horizon. {_TIES}",
+    "censoring weights and, given enough events, sandwich variances; its intercept is the log cumulative "
+    f"baseline subdistribution hazard at the horizon. {_TIES}",
     working_model="a Fine–Gray model stratified by study",
     measures=f"Performance was measured as is advised for competing risks {cite('vangeloven2022')}, with "
     "each study’s own censoring weights. Discrimination was measured by Wolbers’ c statistic "

@@ -95,9 +95,8 @@ def landmark_models(landmarks: LandmarkModels) -> list[Block]:
     risks, effects = table[table["term"] == INTERCEPT], table[table["term"] != INTERCEPT]
     text = (
         "Landmark models do not assume that effects last: each is fitted to those still at risk at its "
-        f"landmark, and predicts the next {duration(window)}. {ref('tbl', 'landmark_risks')} follows the "
-        "baseline risk and its heterogeneity. The predictor values are those at the start of follow-up "
-        "throughout."
+        f"landmark, and predicts the next {duration(window)} from the predictor values at the start. "
+        f"{ref('tbl', 'landmark_risks')} follows the baseline risk and its heterogeneity."
     )
     periods = [f"{start:,g} to {duration(start + window)}" for start in risks["landmark"]]
     blocks: list[Block] = [

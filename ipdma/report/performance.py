@@ -51,6 +51,7 @@ def performance_methods(performances: Sequence[Performance], endpoint: Endpoint)
         and "A study that sampled its participants by outcome gave only the c statistic.",
         f"Calibration curves are {words(endpoint).curves}, with four knots, or three "
         f"under {ENOUGH_EVENTS} events, and pointwise {level} bands.",
+        several and words(endpoint).stacked_curve,
     )
     return Method(
         "Measures of performance", text, covers=["performance_method", "performance_heterogeneity_method"]

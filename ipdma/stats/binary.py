@@ -37,6 +37,9 @@ class Binary:
     def take(self, rows: np.ndarray | slice) -> "Binary":
         return Binary(self.event[rows], None if self.case_control is None else self.case_control[rows])
 
+    def stacked(self, study: np.ndarray) -> "Binary":
+        return self
+
     def as_covariates(self) -> np.ndarray:
         return self.event[:, None]
 

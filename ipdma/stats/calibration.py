@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ipdma.stats.fit import Fit
-from ipdma.stats.outcome import Outcome
+from ipdma.stats.outcome import Observed
 from ipdma.stats.rubin import combine_estimates, combine_fits
 from ipdma.stats.scales import Scale, z_quantile
 from ipdma.stats.splines import KNOT_QUANTILES, spline_design
@@ -33,7 +33,7 @@ class Calibration:
     groups: np.ndarray
 
 
-def plan_calibration(outcome: Outcome, lp: np.ndarray, smallest_count: int) -> Plan:
+def plan_calibration(outcome: Observed, lp: np.ndarray, smallest_count: int) -> Plan:
     """The grid avoids the extremes, and every group has `smallest_count` participants with each outcome."""
     rarer = min(outcome.event.sum(), len(lp) - outcome.event.sum())
     knots = np.unique(np.quantile(lp, KNOT_QUANTILES[3 if rarer < 100 else 4]))
@@ -56,7 +56,7 @@ def plan_calibration(outcome: Outcome, lp: np.ndarray, smallest_count: int) -> P
     return Plan(tuple(knots), grid, np.array(kept))
 
 
-def calibrate(outcome: Outcome, lp: np.ndarray, plan: Plan) -> Calibration:
+def calibrate(outcome: Observed, lp: np.ndarray, plan: Plan) -> Calibration:
     group, risk = np.searchsorted(plan.cuts, lp), outcome.link.natural(lp)
     members = [group == number for number in range(len(plan.cuts) + 1)]
     groups = [

@@ -19,8 +19,8 @@ class Estimate(NamedTuple):
     se: float = np.nan
 
 
-class Outcome(Protocol):
-    """The outcomes of some participants. `lp` is their predicted risk on the scale of `link`."""
+class Observed(Protocol):
+    """The outcomes of some participants, as far as a calibration curve needs them."""
 
     @property
     def link(self) -> Scale: ...
@@ -28,6 +28,17 @@ class Outcome(Protocol):
     @property
     def event(self) -> np.ndarray:
         """1 or 0 for each participant."""
+
+    def take(self, rows: np.ndarray | slice) -> Self: ...
+
+    def observed_risk(self) -> Estimate: ...
+
+    def fit(self, x: np.ndarray) -> Fit:
+        """The regression on `x`, whose first column, of ones, gets the baseline risk on the link scale."""
+
+
+class Outcome(Observed, Protocol):
+    """`lp` is the participants' predicted risk on the scale of `link`."""
 
     @property
     def is_cohort(self) -> bool:
@@ -37,13 +48,11 @@ class Outcome(Protocol):
     def represents(self) -> np.ndarray:
         """How many of the population each participant stands for, with a mean of 1."""
 
-    def take(self, rows: np.ndarray | slice) -> Self: ...
+    def stacked(self, study: np.ndarray) -> Observed:
+        """Several studies as one population."""
 
     def as_covariates(self) -> np.ndarray:
         """Rows by the columns that stand for the outcome in another model."""
-
-    def fit(self, x: np.ndarray) -> Fit:
-        """The regression on `x`, whose first column, of ones, gets the baseline risk on the link scale."""
 
     def likelihood(self, x: np.ndarray, study: np.ndarray, n_studies: int) -> StudyLikelihood:
         """What the global models are fitted to."""
@@ -53,8 +62,6 @@ class Outcome(Protocol):
 
     def objective(self, study: np.ndarray, weights: np.ndarray) -> Objective:
         """What selection and the bootstrap fit. `study` is sorted."""
-
-    def observed_risk(self) -> Estimate: ...
 
     def observed_to_expected(self, lp: np.ndarray) -> Estimate: ...
 

@@ -16,7 +16,7 @@ import numpy as np
 
 from ipdma.stats.risk_sets import RiskSets
 
-TINY = 1e-200
+LARGEST_EXPONENT, TINY = 150, 1e-150
 MAX_MODE_STEPS = 50
 
 
@@ -40,7 +40,7 @@ class Partial:
 
     @classmethod
     def at(cls, sets: RiskSets, eta: np.ndarray, weights: np.ndarray | None = None) -> "Partial":
-        events, eta = sets.events, eta.clip(-300, 300)
+        events, eta = sets.events, eta.clip(-LARGEST_EXPONENT, LARGEST_EXPONENT)
         risk = np.exp(eta) if weights is None else weights * np.exp(eta)
         own_eta, gone = events.pick(eta), events.pick(risk)
         observed = np.ones(gone.shape) if weights is None else events.pick(weights) * np.ones(gone.shape)
@@ -54,7 +54,10 @@ class Partial:
             observed[..., grouped.rows] = count
             gone[..., grouped.rows] -= staying
         counts = events.spread(events.sum(observed)) / sets.tied
-        at_risk = np.maximum(events.spread(whole) - sets.share_gone * events.spread(events.sum(gone)), TINY)
+        at_start = events.spread(whole)
+        at_risk = np.maximum(
+            at_start - sets.share_gone * events.spread(events.sum(gone)), 1e-13 * at_start + TINY
+        )
         deviances = 2 * (counts * np.log(at_risk) - observed * own_eta)
         if len(grouped.rows):
             deviances[..., grouped.rows] = exact

@@ -8,10 +8,11 @@ from typing import Self
 
 import numpy as np
 
+from ipdma.stats.at_horizon import AtHorizon
 from ipdma.stats.building.objective import StratifiedCox, consecutive
 from ipdma.stats.concordance import Pairs, weight_below
 from ipdma.stats.cox import SlopeLikelihood, fit_cox
-from ipdma.stats.cox_likelihood import CoxLikelihood, ends_early
+from ipdma.stats.cox_likelihood import FEWEST_TO_END_EARLY, CoxLikelihood, ends_early
 from ipdma.stats.exposure import exposures
 from ipdma.stats.fit import Fit
 from ipdma.stats.life_table import LifeTable
@@ -73,6 +74,16 @@ class TimeToEvent:
 
     def take(self, rows: np.ndarray | slice) -> Self:
         return replace(self, recorded=self.recorded.take(rows))
+
+    def stacked(self, study: np.ndarray) -> AtHorizon:
+        """Small studies share their censoring weights. A larger one that misses the horizon has none."""
+        weights, sizes = np.zeros(len(study)), np.bincount(study)
+        stratum = np.where(sizes >= FEWEST_TO_END_EARLY, np.arange(len(sizes)) + 1, 0)[study]
+        order = np.argsort(stratum, kind="stable")
+        for rows in np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1):
+            mass = self.take(rows)._mass
+            weights[rows] = np.nan_to_num(mass) * len(mass)
+        return AtHorizon(self.life_table.rows.event * (weights > 0), weights)
 
     def as_covariates(self) -> np.ndarray:
         """The event indicator and the Nelson-Aalen hazard (White and Royston 2009)."""

@@ -8,6 +8,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ipdma
+from ipdma.analysis.calibration import calibration_curves
 from ipdma.analysis.performance import assess
 from ipdma.data.published import published_models
 from ipdma.errors import DataError
@@ -43,9 +44,13 @@ def risks_of(cohort, x=GRID):
     return ipdma.predict(model, pd.DataFrame({"x": x}))
 
 
-def performance(cohort, intercept, slope):
+def published(cohort, intercept, slope):
     given = {"True": PublishedModel(intercept=intercept, coefficients={"x": slope})}
-    return assess(cohort, published_models(cohort, given, {})[0], brier=True)
+    return published_models(cohort, given, {})[0]
+
+
+def performance(cohort, intercept, slope):
+    return assess(cohort, published(cohort, intercept, slope), brier=True)
 
 
 def validated(data, folder, model, outcome=None):
@@ -269,3 +274,14 @@ def test_shuffled_centres_give_a_report(public_data, tmp_path, horizon):
     shown = bladder(tmp_path, pd.read_csv(public_data / "bladder_shuffled.csv"), horizon)
     shown.check_well_formed()
     assert shown.tables["model_coefficients"]["tau"][0] < 0.25
+
+
+def test_the_curve_of_all_studies_allows_for_each_ones_censoring():
+    """The studies at high risk lose most participants early, so stacked rows would understate it."""
+    rng = np.random.default_rng(10)
+    x, high = rng.normal(size=24_000), np.arange(24_000) % 2
+    time = rng.exponential(np.exp(-0.7 * x) / (0.2 + 0.8 * high))
+    cohort = cohort_of(followed(x, time, rng.exponential(np.where(high, 0.5, 50))))
+    curve = calibration_curves(cohort, published(cohort, np.log(0.5), 0.7)).table.query("study == ''")
+    hazard = -np.log1p(-curve["predicted"]) / 0.5
+    assert_allclose(curve["observed"], (risk(0.2 * hazard) + risk(hazard)) / 2, atol=0.04)

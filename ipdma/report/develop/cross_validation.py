@@ -70,13 +70,13 @@ def horizons_table(others: Sequence[CrossValidation]) -> list[Block]:
     ]
     rows = pd.concat(parts, ignore_index=True)
     rows["risk"] += ["" if group == ALL else f", {group}" for group in rows["group"]]
-    caption = f"Pooled performance in left-out studies at the other horizons{_recalibrated(others[0])}."
+    whens = numbers.listed((one.endpoint.when.strip() for one in others), 10)
+    caption = f"Pooled performance in left-out studies for the risk {whens}{_recalibrated(others[0])}."
     table = performance.pooled_table(
         rows, "risk", others[0].validated.performance.level, "iecv_horizons", caption
     )
     text = sentences(
-        f"{ref('tbl', table.name)} validates the equation for each other horizon in the same folds.",
-        rows["risk"].nunique() == 1 and f"That is for the risk{others[0].endpoint.when}.",
+        f"{ref('tbl', table.name)} repeats the validation, in the same folds, for the risk {whens}.",
         *(
             f"For the risk{one.endpoint.when}, the model could not be fitted without "
             f"{numbers.listed(one.failed, 12)}."

@@ -256,6 +256,8 @@ def included_settings(model: FinalModel) -> list[Block]:
         if only_intercept and model.structure.per_study_intercepts
         else "Empirical Bayes estimates, which are drawn towards the average most for small studies.",
         only_intercept and "Each replaces the first number of the equation.",
+        model.others
+        and f"They are for the risk{model.endpoint.when}; model.json has those for the other horizons.",
         printed_note(data, roster, "setting_coefficients"),
     )
     caption = f"{'Intercepts' if only_intercept else 'Coefficients'} for the settings that were included."
