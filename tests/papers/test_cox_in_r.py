@@ -34,14 +34,18 @@ def test_study_coefficients_agree_with_coxph_and_survfit(public_data):
 
 
 @pytest.mark.parametrize(
-    ("name", "in_r"),
+    ("name", "follow_up", "in_r"),
     [
-        ("Rotterdam", [0.65771913, 0.64584719, 0.95652594, 0.95977528]),
-        ("Size and nodes", [0.64586089, 0.62989499, 0.93012264, 0.93930382]),
+        ("Rotterdam", "horizon", [0.65767108, 0.64584719, 0.94879277, 0.95977528]),
+        ("Rotterdam", "all", [0.65771913, 0.64584719, 0.95687138, 0.95977528]),
+        ("Size and nodes", "horizon", [0.64547826, 0.62989499, 0.90008908, 0.93930382]),
+        ("Size and nodes", "all", [0.64586089, 0.62989499, 0.93038701, 0.93930382]),
     ],
 )
-def test_rotterdam_models_perform_in_gbsg_as_in_r(public_data, name, in_r):
-    settings = load_params(PARAMS / "rotterdam_gbsg.yml", data={"GBSG": public_data / "breast_gbsg.csv"})
+def test_rotterdam_models_perform_in_gbsg_as_in_r(public_data, name, follow_up, in_r):
+    outcome = {"column": "status", "time": "rfstime", "horizon": 1826, "follow_up": follow_up}
+    data = {"GBSG": public_data / "breast_gbsg.csv"}
+    settings = load_params(PARAMS / "rotterdam_gbsg.yml", data=data, outcome=outcome)
     cohort = load_cohort(settings)
     (model,) = published_models(cohort, {name: settings.models[name]}, settings.declared_columns())
     scores = assess(cohort, model).by_study.set_index("measure")["estimate"]

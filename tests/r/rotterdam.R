@@ -16,6 +16,12 @@ full <- Surv(rfstime, status) ~ I((age / 100)^3) + I((age / 100)^3 * log(age / 1
 simple <- Surv(rfstime, status) ~ I(size > 20) + I(size > 50) + I(nodes^-0.5)
 development$size <- c(10, 35, 60)[development$size]
 
+to_horizon <- transform(gbsg, status = status * (rfstime <= horizon), rfstime = pmin(rfstime, horizon))
+c_and_slope <- function(d, lp) c(
+  c = concordance(Surv(rfstime, status) ~ lp, d, reverse = TRUE)$concordance,
+  slope = unname(coef(coxph(Surv(rfstime, status) ~ lp, d)))
+)
+
 for (formula in c(full, simple)) {
   fit <- coxph(formula, development, ties = "breslow")
   hazard <- basehaz(fit, centered = FALSE)
@@ -25,9 +31,8 @@ for (formula in c(full, simple)) {
   print(list(
     patients = c(fit$n, fit$nevent), coefficients = cbind(coef(fit)), baseline_survival = baseline,
     in_gbsg = c(
-      c = concordance(Surv(rfstime, status) ~ lp, gbsg, reverse = TRUE)$concordance,
+      horizon = c_and_slope(to_horizon, lp), all = c_and_slope(gbsg, lp),
       c_uno = concordance(Surv(rfstime, status) ~ lp, gbsg, reverse = TRUE, timewt = "n/G2", ymax = horizon)$concordance,
-      slope = unname(coef(coxph(Surv(rfstime, status) ~ lp, gbsg, ties = "breslow"))),
       oe = observed / mean(1 - exp(-exp(lp)))
     )
   ))
