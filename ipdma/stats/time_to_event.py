@@ -147,8 +147,9 @@ class TimeToEvent:
 
     def mean_c(self, study: np.ndarray, lp: np.ndarray) -> float:
         parts = [(self.take(rows), lp[rows]) for rows in study_slices(study, study[-1] + 1)]
-        c, events = np.transpose([(own._c(lp)[0], own.event.sum()) for own, lp in parts if own.event.any()])
-        return float(np.nansum(c * events) / events[~np.isnan(c)].sum())
+        scored = [(own._c(lp)[0], own.event.sum()) for own, lp in parts if own.event.any()]
+        c, events = np.reshape(scored, (-1, 2)).T
+        return float(np.nansum(c * events) / (events[~np.isnan(c)].sum() or np.nan))
 
     def calibration_in_the_large(self, lp: np.ndarray) -> Estimate:
         """ln of the baseline hazard at the horizon, with `lp` as an offset."""
