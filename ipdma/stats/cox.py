@@ -29,7 +29,7 @@ def fit_cox(x: np.ndarray, times: Times, horizon: float, reached: bool, sandwich
     columns = x.T.take(sets.order, axis=1)
     at_risk = sets.accumulated(np.ones(len(sets.times))) > 0
     compared = columns if at_risk.all() else columns.compress(at_risk, axis=1)
-    kept, null = find_aliases(compared @ compared.T)
+    kept, null = _aliases_within_sets(sets, columns) if sets.leaving else find_aliases(compared @ compared.T)
     if kept.sum() >= at_risk.sum():
         return Fit.impossible(x.shape[1])
     centre = compared.mean(axis=1)[kept][1:]
@@ -76,6 +76,14 @@ class _Point:
         of_rows = local.expected * leverage - 2 * np.einsum("pr,pr->r", scaled, exposure)
         of_steps = 2 * local.counts * np.einsum("ps,ps->s", covariance @ means, means)
         return x @ of_rows - exposure @ leverage + means @ of_steps
+
+
+def _aliases_within_sets(sets: RiskSets, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """After late entry no one set need hold everyone, so a term may differ between sets but in none."""
+    point = _Point(sets, x, np.zeros(len(x)))
+    totals, events = point.means @ point.local.counts, point.local.counts.sum() or 1
+    scale = np.sqrt(x**2 @ np.abs(point.local.expected))
+    return find_aliases(point.information + np.outer(totals, totals) / events, scale)
 
 
 def _maximise_likelihood(sets: RiskSets, x: np.ndarray) -> _Point | None:
