@@ -86,6 +86,8 @@ def _aliases_within_sets(sets: RiskSets, x: np.ndarray) -> tuple[np.ndarray, np.
     return find_aliases(point.information + np.outer(totals, totals) / events, scale)
 
 
+# Far along a monotone likelihood, taking late entrants out of a sum leaves only rounding.
+@np.errstate(over="ignore", invalid="ignore")
 def _maximise_likelihood(sets: RiskSets, x: np.ndarray) -> _Point | None:
     def propose(point: _Point) -> tuple[np.ndarray, float]:
         step = np.linalg.solve(point.information, point.score)
