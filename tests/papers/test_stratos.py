@@ -9,7 +9,6 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ipdma
-from ipdma.analysis.causes import cause_specific_effects
 from ipdma.analysis.decision import decision_curves
 from ipdma.analysis.follow_up import describe_follow_up
 from tests.timed_rows import assessed
@@ -19,11 +18,17 @@ OUTCOME = {"column": "status_num", "time": "time", "horizon": 5, "event": [1], "
 
 @pytest.fixture(scope="module")
 def developed(public_data):
-    data = pd.read_csv(public_data / "stratos_development.csv")
+    """Development needs two studies, so the validation set stands beside the guide's."""
+    names = "development", "validation"
+    parts = [pd.read_csv(public_data / f"stratos_{name}.csv").assign(study=name) for name in names]
+    data = pd.concat(parts, ignore_index=True)
     data = data.assign(nodes=data["ncat"] == "positive", receptors=data["hr_status"] != "ER and/or PR +")
     predictors = ["age", "size", "nodes", "receptors"]
-    cohort = ipdma.read_cohort(data.assign(study="S"), study="study", outcome=OUTCOME, predictors=predictors)
-    return cohort, ipdma.fit_studies(cohort)
+    return ipdma.read_cohort(data, study="study", outcome=OUTCOME, predictors=predictors)
+
+
+def effects_in_development(cohort):
+    return ipdma.fit_studies(cohort).table.query("study == 'development' and term != 'intercept'")
 
 
 @pytest.fixture(scope="module")
@@ -39,7 +44,7 @@ def scores(validation, measure):
 
 
 def test_fine_gray_model_is_the_guides(developed):
-    effects = developed[1].table[1:]
+    effects = effects_in_development(developed)
     assert_allclose(effects["estimate"], [0.000214, 0.204351, 0.453161, 0.586050], atol=1e-4, rtol=0)
     assert_allclose(effects["se"], [0.012018, 0.058994, 0.175775, 0.197853], atol=1e-4, rtol=0)
     # What is left is crr's rule for ties, Breslow's. These are finegray and coxph's, with Efron's.
@@ -47,10 +52,14 @@ def test_fine_gray_model_is_the_guides(developed):
 
 
 def test_cause_specific_models_are_the_guides(developed):
-    cohort, fits = developed
-    table = cause_specific_effects(cohort, fits, ipdma.pool_coefficients(fits)).table.set_index("hazard")
-    assert_allclose(table["estimate"]["event"], [0.015268, 0.250925, 0.508990, 0.643235], atol=1e-6)
-    assert_allclose(table["estimate"]["competing"], [0.111757, 0.236043, 0.185956, 0.239589], atol=1e-6)
+    in_r = {
+        "event": [0.015268, 0.250925, 0.508990, 0.643235],
+        "competing": [0.111757, 0.236043, 0.185956, 0.239589],
+    }
+    for cause, endpoint in developed.endpoint.causes().items():
+        effects = effects_in_development(developed.predicting(endpoint))
+        assert_allclose(effects["estimate"], in_r.pop(cause), atol=1e-6)
+    assert not in_r
 
 
 def test_observed_risk_and_its_ratio_are_the_guides(validation):
@@ -62,7 +71,8 @@ def test_observed_risk_and_its_ratio_are_the_guides(validation):
 
 
 @pytest.mark.parametrize(
-    ("measure", "value"), [("c", 0.709739), ("auc", 0.714911), ("brier", 0.087295), ("scaled_brier", 0.056828)]
+    ("measure", "value"),
+    [("c", 0.709739), ("auc", 0.714911), ("brier", 0.087295), ("scaled_brier", 0.056828)],
 )
 def test_discrimination_and_overall_error_are_the_guides(validation, measure, value):
     assert scores(validation, measure)["estimate"] == pytest.approx(value, abs=1e-6)
@@ -88,11 +98,11 @@ def test_net_benefit_is_the_guides(validation):
 def test_incidences_in_the_stroke_trial_are_cumincs(public_data):
     """Death from stroke against other deaths, by 180 days."""
     data = pd.read_csv(public_data / "ist.csv", low_memory=False).dropna(subset="TD")
-    of_stroke = data["DDEADC"].fillna(data["FDEADC"]).between(1, 3)
+    of_stroke = data["DDEADC"].replace(0, np.nan).fillna(data["FDEADC"]).between(1, 3)
     data["cause"] = np.where(of_stroke, 1, 2) * data["DIED"]
     outcome = OUTCOME | {"column": "cause", "time": "TD", "horizon": 180}
-    cohort = ipdma.read_cohort(data.assign(study="IST"), study="study", outcome=outcome, predictors=["AGE"])
-    print(data["cause"].value_counts())
+    assert data["cause"].value_counts()[[1, 2]].tolist() == [2132, 2238]
+    cohort = ipdma.read_cohort(data, study="COUNTRY", outcome=outcome, predictors=["AGE"], min_cell_count=0)
     follow_up = describe_follow_up(cohort)
     risks = [follow_up.overall_risk(cause) for cause in ("event", "competing")]
-    assert_allclose(risks, [0.1078, 0.1106], atol=5e-5)
+    assert_allclose(risks, [0.10777580, 0.11061426], atol=1e-6)

@@ -35,7 +35,7 @@ wolbers <- pec::cindex(list(model = matrix(validation$risk_5y)), Hist(time, stat
 print(list(auc = scores$AUC$score, brier = scores$Brier$score, c = wolbers))
 
 ist <- subset(read.csv(file.path(commandArgs(trailingOnly = TRUE), "ist.csv")), !is.na(TD))
-cause <- with(ist, DIED * ifelse(ifelse(is.na(DDEADC), FDEADC, DDEADC) %in% 1:3, 1, 2))
+cause <- with(ist, DIED * ifelse(ifelse(DDEADC %in% c(NA, 0), FDEADC, DDEADC) %in% 1:3, 1, 2))
 print(list(deaths_in_ist = table(cause), incidences = timepoints(cuminc(ist$TD, cause), 180)$est))
 
 pseudo <- transform(as.data.frame(scores$Calibration$plotframe), lp = log(-log(1 - risk)))

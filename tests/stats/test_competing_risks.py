@@ -103,7 +103,10 @@ def test_each_studys_validation_agrees_with_r_under_its_own_censoring(heavily_ce
     frame, settings = heavily_censored
     model = {"intercept": -1.2, "coefficients": {"a": 0.2, "b": 0.3}}
     _, validated = assessed(frame, model, **settings)
-    table, ses = validated.performance.by_study.set_index(["study", "measure"]), validated.performance.scores.ses
+    table, ses = (
+        validated.performance.by_study.set_index(["study", "measure"]),
+        validated.performance.scores.ses,
+    )
     for place, study in enumerate(["study 1", "study 2", "study 3"]):
         ours = table["estimate"][study]
         for measure in ("c", "oe", "scaled_brier"):

@@ -43,6 +43,16 @@ def test_a_study_that_begins_late_has_effects_but_no_risk():
     assert_allclose(outcome.fit(rows.x).estimate, [np.nan, *landmark.estimate[1:]])
 
 
+def test_groups_that_are_never_at_risk_together_cannot_be_compared():
+    rows = CASES["untied"]
+    later = rows.number > 200
+    times = Times(rows.times.time + 500 * later, rows.times.event, np.where(later, 500, START))
+    outcome = TimeToEvent(times, HORIZON)
+    fit = outcome.fit(np.column_stack([rows.x, later]))
+    assert not fit.firth
+    assert_allclose(fit.estimate[1:], [*outcome.fit(rows.x).estimate[1:], np.nan])
+
+
 def test_splitting_follow_up_into_episodes_changes_no_risk():
     rows = CASES["tied"]
     time, status = rows.times.time, rows.times.status
@@ -78,7 +88,8 @@ def test_a_cohort_on_an_age_scale_agrees_with_coxph():
     ages = {"entered": 50 + rows.times.entry.clip(0), "left": 50 + rows.times.time}
     frame = pd.DataFrame({"study": "S", "a": rows.x[:, 1], "b": rows.x[:, 2], "y": rows.times.event, **ages})
     outcome = {"column": "y", "time": "left", "entry": "entered", "start": 50, "horizon": 50 + HORIZON}
-    cohort = ipdma.read_cohort(frame, study="study", outcome=outcome, predictors=["a", "b"])
+    two = pd.concat([frame, frame.assign(study="T", left=frame["left"] + 1)], ignore_index=True)
+    cohort = ipdma.read_cohort(two, study="study", outcome=outcome, predictors=["a", "b"])
     in_r = from_r("stats/expected/time_to_event.json")["untied_late to_horizon estimate"]
     at_the_means = rows.x.mean(axis=0) @ in_r
-    assert_allclose(ipdma.fit_studies(cohort).table["estimate"], [at_the_means, *in_r[1:]], atol=1e-6)
+    assert_allclose(ipdma.fit_studies(cohort).table["estimate"][:3], [at_the_means, *in_r[1:]], atol=1e-6)

@@ -150,12 +150,12 @@ def test_likelihood_finds_the_truth_in_large_studies_and_in_small(large, k):
     assert (np.abs(fit.coefficients - TRUTH) < 3 * np.sqrt(np.diag(fit.covariance))).all()
 
 
-def test_objective_and_row_likelihood_peak_at_the_fit(small):
-    outcome, x, study = small.outcome, small.x, small.studies(1)
+def test_objective_and_first_row_likelihood_peak_at_the_fit(large):
+    outcome, x, study = large.outcome, large.x, large.studies(1)
     lp = x @ outcome.fit(x).coefficients
-    assert_allclose(outcome.objective(study, np.ones(small.n)).at(lp).residual @ x, 0, atol=1e-4)
-    first = outcome.row_likelihood(study).given(lp).derivatives(lp, np.arange(small.n))[0]
-    assert_allclose(first @ x, 0, atol=1e-4)
+    residual = outcome.objective(study, np.ones(large.n)).at(lp).residual
+    first = outcome.row_likelihoods(study)[0].given(lp).derivatives(lp, np.arange(large.n))[0]
+    assert_allclose([residual, first] @ x / large.n, 0, atol=1e-7)
 
 
 def test_the_true_model_has_the_populations_performance(large, population):
@@ -167,8 +167,12 @@ def test_the_true_model_has_the_populations_performance(large, population):
     measures = large.measures()
     truths["auc" if "auc" in measures else "c"] = auc
     for measure in truths.keys() & measures.keys():
-        assert measures[measure].value == pytest.approx(truths[measure], abs=3 * measures[measure].se), measure
-    assert np.average(large.lp, weights=large.outcome.represents) == pytest.approx(population.mean(), abs=0.02)
+        assert measures[measure].value == pytest.approx(truths[measure], abs=3 * measures[measure].se), (
+            measure
+        )
+    assert np.average(large.lp, weights=large.outcome.represents) == pytest.approx(
+        population.mean(), abs=0.02
+    )
 
 
 def test_the_true_model_is_calibrated_over_small_studies(large):
@@ -183,9 +187,11 @@ def test_standard_errors_are_the_jackknifes(small):
     drawn = small.take(slice(250))
     ours = drawn.measures()
     left_out = jackknife(lambda rows: [value for value, _ in drawn.take(rows).measures().values()], drawn.n)
-    # Those of the calibration come from the model, and take the predictions as fixed.
+    # The risk's and the calibration's come from a model, and take the predictions as fixed.
     for (measure, estimate), se in zip(ours.items(), left_out, strict=True):
-        assert estimate.se == pytest.approx(se, rel=0.1 if measure in ("citl", "oe") else 0.02), measure
+        assert estimate.se == pytest.approx(se, rel=0.1 if measure in ("risk", "citl", "oe") else 0.02), (
+            measure
+        )
 
 
 def test_influences_add_up_to_the_variances(small):

@@ -13,7 +13,9 @@ from ipdma.stats.times import CENSORED, COMPETING, EVENT, Times
 from tests.timed_rows import CASES, simulated
 
 # Time, status, entry (below 0 for none), score and study.
-ROW = st.tuples(st.integers(0, 6), st.integers(0, 2), st.integers(-5, 5), st.integers(0, 4), st.integers(0, 2))
+ROW = st.tuples(
+    st.integers(0, 6), st.integers(0, 2), st.integers(-5, 5), st.integers(0, 4), st.integers(0, 2)
+)
 ROWS = st.lists(ROW, min_size=1, max_size=8) | st.lists(ROW, min_size=20, max_size=40)
 HORIZON = 5
 
@@ -156,7 +158,10 @@ def test_awkward_studies_give_sound_numbers_or_none(rows, competing):
     assert all(np.isnan(share) or 0 <= share <= 1 for share in [*np.ravel(shares), outcome.mean_c(study, lp)])
     assert not np.isinf([outcome.observed_to_expected(lp), outcome.calibration_in_the_large(lp)]).any()
     assert outcome.represents.mean() == pytest.approx(1)
-    for likelihood in (outcome.likelihood(x, study, 3), *outcome.calibration_likelihoods(lp, study, 3).values()):
+    for likelihood in (
+        outcome.likelihood(x, study, 3),
+        *outcome.calibration_likelihoods(lp, study, 3).values(),
+    ):
         local = likelihood.expand(np.zeros(likelihood.shape))
         assert all(np.isfinite(part).all() for part in (local.deviance, local.score, local.information))
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose
-from scipy.optimize import minimize
+from scipy.optimize import minimize, minimize_scalar
 
 from ipdma.stats.binary import Binary
 from ipdma.stats.cox import SlopeLikelihood
@@ -34,8 +34,8 @@ def is_near_the_truth(fit):
     return (np.abs(fit.coefficients - TRUTH) < 3 * np.sqrt(np.diag(fit.covariance))).all()
 
 
-def test_the_tied_rows_have_events_at_zero_and_at_the_horizon():
-    assert {0, HORIZON} <= set(TIME[EVENT == 1])
+def test_the_tied_rows_have_events_at_zero_and_at_a_horizon():
+    assert {0, 15} <= set(TIME[EVENT == 1])
     assert RiskSets.of(OUTCOME.times).tied.mean() > 2
 
 
@@ -112,10 +112,13 @@ def test_coarse_times_have_the_likelihood_of_their_events_coming_first():
         integrand = np.log(-np.expm1(-u * risk[event == 1] / risk[event == 0].sum())).sum(axis=1) - u[:, 0]
         return -2 * np.logaddexp.reduce(integrand)
 
-    slopes = np.array([0, 0.5, 1, 1.5, 2])
-    ours, theirs = Partial.at(sets, slopes[:, None] * LP[sets.order]).deviance, list(map(exact, slopes))
-    assert np.ptp(theirs) > 50
-    assert np.ptp(ours - theirs) < 0.1
+    def ours(slope):
+        return Partial.at(sets, slope * LP[sets.order]).deviance
+
+    best, found = (minimize_scalar(deviance, bounds=(0, 3)).x for deviance in (exact, ours))
+    curvatures = [(f(best - 0.1) - 2 * f(best) + f(best + 0.1)) / 0.02 for f in (exact, ours)]
+    assert found == pytest.approx(best, abs=0.05 / np.sqrt(curvatures[0]))
+    assert curvatures[1] == pytest.approx(curvatures[0], rel=0.01)
 
 
 def test_joint_covariance_agrees_with_a_bootstrap():
@@ -207,7 +210,10 @@ def test_variants_take_studies_that_end_early_or_have_no_events(variant, per_stu
 @pytest.mark.parametrize("case", CASES)
 def test_a_small_studys_likelihood_peaks_at_its_own_fit(case, kind):
     outcome = getattr(CASES[case], kind)()
-    peak, fit = fit_single(outcome.likelihood(X, ROW * 0, 1)).by_study[0], outcome.fit(X)
+    # Beside a copy of itself, since a study that is alone enters by its estimates.
+    twice = np.arange(800) % 400
+    likelihood = outcome.take(twice).likelihood(X[twice], np.arange(800) // 400, 2)
+    peak, fit = fit_single(likelihood).by_study[0], outcome.fit(X)
     assert_allclose(peak[1:], fit.estimate[1:], atol=1e-6)
     # The baseline is no longer Breslow's: exposure is counted on a grid of times.
     assert peak[0] == pytest.approx(fit.estimate[0], abs=fit.se[0] / 10)
@@ -231,15 +237,18 @@ def test_small_studies_have_the_derivatives_of_their_deviance(case, kind):
     likelihood = replace(outcome, recorded=times).likelihood(X, study, 5)
     at, spread = np.tile([-1.2, 0.2, 0.5], (5, 1)), np.tile(np.diag([1.0, 0, 0]), (5, 1, 1))
     here = likelihood.expand(at, spread)
+    # The information is the expected one, which is the observed where a study expects the events that it had.
+    expected, has_events = here.information[:, 0, 0], np.arange(5) != 1
+    level = at + np.outer(np.log1p(has_events * here.score[:, 0] / expected), [1, 0, 0])
     for term, step in enumerate(1e-5 * np.eye(3)):
         below, above = likelihood.expand(at - step), likelihood.expand(at + step)
         assert_allclose((above.deviance - below.deviance) / 2e-5, -2 * here.score[:, term], atol=1e-5)
-        # Given a study's events, the Poisson part has the curvature that it expects, not the observed one.
         assert_allclose((below.score - above.score)[:, 0] / 2e-5, here.information[:, 0, term], atol=1e-5)
-        assert_allclose((below.score - above.score) / 2e-5, here.information[:, term], atol=1e-5)
         assert_allclose(
             (above.information - below.information)[:, 0, 0] / 2e-5, here.tilt[:, term], atol=1e-5
         )
+        change = (likelihood.expand(level - step).score - likelihood.expand(level + step).score) / 2e-5
+        assert_allclose(change[has_events], likelihood.expand(level).information[has_events, term], atol=1e-5)
 
 
 def test_many_small_studies_do_not_inflate_the_risk():
