@@ -124,11 +124,12 @@ def test_order_of_rows_changes_nothing(small):
 def test_unit_and_origin_of_a_predictor_change_no_prediction(small):
     outcome, study = small.outcome, small.studies(4)
 
-    def predictions(x):
-        pooled = fit_single(outcome.likelihood(x, study, 4)).by_study[0]
-        return [*outcome.fit(x).contrasts(x), x @ pooled]
+    def results(x):
+        fit = outcome.fit(x)
+        deviances = outcome.likelihood(x, study, 4).expand(np.tile(fit.coefficients, (4, 1))).deviance
+        return np.concatenate([*fit.contrasts(x), deviances])
 
-    assert_allclose(predictions(small.x * [1, 1e4, 1] + [0, 1e6, 0]), predictions(small.x), atol=1e-6)
+    assert_allclose(results(small.x * [1, 1e4, 1] + [0, 1e6, 0]), results(small.x), atol=1e-6)
 
 
 def test_discrimination_needs_only_ranks(small):
