@@ -17,7 +17,7 @@ from typing import ClassVar
 import numpy as np
 
 from ipdma.stats.cox import fit_cox
-from ipdma.stats.exposure import exposures
+from ipdma.stats.exposure import dealt_out, exposures
 from ipdma.stats.fit import Fit
 from ipdma.stats.life_table import LifeTable
 from ipdma.stats.likelihood import Expansion, NormalLikelihood, apply, square_root
@@ -128,7 +128,10 @@ class _Chosen:
             rows = np.flatnonzero(np.isin(np.arange(len(own.events)), self.numbers)[own.study])
             x, study = own.x[rows], own.study[rows]
             lp = x @ self._rough_effects(x.var(axis=0))
-            shares[rows] = exposures(own.times.take(rows), own.horizon, study, len(own.events), lp)
+            times = own.times.take(rows)
+            shares[rows] = dealt_out(
+                exposures(times, own.horizon, study, len(own.events), lp), times, study, lp
+            )
         return (shares * ~np.isnan(own.events)[own.study])[own.rows]
 
     def _rough_effects(self, variances: np.ndarray) -> np.ndarray:

@@ -52,6 +52,18 @@ def exposures(times: Times, horizon: float, study: np.ndarray, n_studies: int, l
     return exposed.clip(0)
 
 
+def dealt_out(exposed: np.ndarray, times: Times, study: np.ndarray, lp: np.ndarray) -> np.ndarray:
+    """The same expected events in each study, shared by the participants' risks instead of their fates.
+
+    The partial likelihood already says who had the event. Said again here, it would weaken the effects.
+    """
+    hazard = np.exp((lp - lp.mean()).clip(-100, 100))
+    level = max(times.event.sum(), 1) / max(exposed @ hazard, 1e-200)
+    risk = -np.expm1(-level * hazard) * times.observed
+    scale = np.bincount(study, exposed * hazard) / np.bincount(study, risk).clip(1e-200)
+    return risk / hazard * scale[study]
+
+
 def _shrunk_levels(events: np.ndarray, expected: np.ndarray) -> np.ndarray:
     """Under the gamma frailty that fits best, with a mean of 1."""
     precision = FRAILTY_PRECISIONS

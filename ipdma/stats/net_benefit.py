@@ -31,7 +31,10 @@ def net_benefit(outcome: Outcome, risk: np.ndarray, thresholds: np.ndarray) -> B
     sizes, position = np.unique(treated, return_inverse=True)
     halves = np.array([_split_risks(outcome, size, represented[size], overall) for size in sizes])[position]
     risks, ses = halves[..., 0].T, halves[..., 1].T
-    shares, weight = np.array([represented[treated], 1 - represented[treated]]).clip(0), 1 / (1 - thresholds)
+    shares, weight = (
+        np.array([represented[treated], 1 - represented[treated]]).clip(0, 1),
+        1 / (1 - thresholds),
+    )
     each = (risks - thresholds) * weight
     variances = (shares * weight * ses) ** 2 + each**2 * shares * (1 - shares) / n
     model = np.where(np.isnan(overall), np.nan, shares[0] * each[0])
