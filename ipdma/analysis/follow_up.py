@@ -73,6 +73,10 @@ def describe_follow_up(cohort: Cohort, horizons: Sequence[float] = (), level: fl
     )
     curves = curves[["study", "time", *RISK, "cause", "status"]]
     curves.loc[curves["study"].isin(np.array(roster.studies)[roster.protected]), "status"] = HIDDEN
+    competing = cohort.predicting(endpoint.causes()["competing"]).roster if "competing" in causes else None
+    few_with_neither = roster.is_small(roster.n - roster.events - (competing.events if competing else 0))
+    with_few = curves["study"].isin(np.array(roster.studies)[few_with_neither])
+    curves.loc[with_few & (curves["cause"] == "competing"), "status"] = HIDDEN
     at_horizon = {
         cause: rows.reset_index(drop=True)
         for cause, rows in curves[curves["time"] == horizon].groupby("cause")
@@ -87,9 +91,8 @@ def describe_follow_up(cohort: Cohort, horizons: Sequence[float] = (), level: fl
         "at_risk": np.ceil(np.array([_at_risk(table, horizon) for table in tables]) / rounding) * rounding,
     }
     table = roster.withhold(pd.DataFrame(counts)).astype({"events": "Int64"}).join(risks["event"])
-    if "competing" in causes:
-        competing = cohort.predicting(endpoint.causes()["competing"]).roster
-        table["competing_events"] = competing.shown_events.mask(roster.protected)
+    if competing:
+        table["competing_events"] = competing.shown_events.mask(roster.protected | few_with_neither)
         table["competing_risk"] = risks["competing"]["risk"]
 
     overall, step = curves_of(LifeTable.of(times.until(end))), 0.0

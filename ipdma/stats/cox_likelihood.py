@@ -12,7 +12,7 @@ where α is ln H0(horizon), d counts its events by the horizon, and s is each ro
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -20,7 +20,7 @@ from ipdma.stats.cox import fit_cox
 from ipdma.stats.exposure import dealt_out, exposures
 from ipdma.stats.fit import Fit
 from ipdma.stats.life_table import LifeTable
-from ipdma.stats.likelihood import Expansion, NormalLikelihood, apply, square_root
+from ipdma.stats.likelihood import Expansion, NormalLikelihood, PoissonLikelihood, apply, square_root
 from ipdma.stats.newton import Limits, minimise
 from ipdma.stats.partial import Partial
 from ipdma.stats.risk_sets import RiskSets
@@ -45,6 +45,17 @@ def ends_early(times: Times, horizon: float, study: np.ndarray, n_studies: int) 
             if short[number] and rows.stop - rows.start >= FEWEST_TO_END_EARLY:
                 found[number] = not LifeTable.of(times.take(rows)).reaches(horizon)
     return found
+
+
+class _AtEffects(NamedTuple):
+    """The small studies' partial likelihoods, and their expected events where α is 0."""
+
+    deviance: np.ndarray
+    score: np.ndarray
+    information: np.ndarray
+    expected: np.ndarray
+    gradients: np.ndarray
+    """Of the logarithm of the expected events."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,35 +93,49 @@ class _Studies:
             (number, rows, events) for number, (rows, events) in enumerate(parts) if rows.stop > rows.start
         ]
 
-    def expand(self, at: np.ndarray, spread: np.ndarray | None, exposed: np.ndarray) -> Expansion:
-        """The tilt is exact for random intercepts, and ignores the effects'."""
-        whole, x, (k, p) = self.large.expand(at), self._columns, at.shape
-        if not len(self.rows):
-            return whole
-        numbers, starts, stops = np.transpose([(n, rows.start, rows.stop) for n, rows, _ in self._slices])
-        eta = np.einsum("pr,pr->r", x, np.repeat(at[numbers, 1:].T, stops - starts, axis=1))
-        local = Partial.at(self.sets, eta)
-        whole.deviance[:] += np.bincount(self.sets.events.spread(self.sets.study), local.deviances, k)
-        whole.score[numbers, 1:] += np.add.reduceat(x * local.residual, starts, axis=1).T
+    def at_effects(self, effects: np.ndarray, exposed: np.ndarray) -> _AtEffects:
+        """`effects` are studies by terms, without the intercept."""
+        x, k, p = self._columns, len(effects), effects.shape[1] + 1
+        score, information, gradients, total = (
+            np.zeros((k, p)),
+            np.zeros((k, p, p)),
+            np.ones((k, p)),
+            np.zeros(k),
+        )
+        sizes = np.bincount(self.study[self.rows], minlength=k)
+        small, starts = sizes > 0, (np.cumsum(sizes) - sizes)[sizes > 0]
+        local = Partial.at(self.sets, np.einsum("pr,pr->r", x, np.repeat(effects.T, sizes, axis=1)))
+        deviance = np.bincount(self.sets.events.spread(self.sets.study), local.deviances, k)
+        score[small, 1:] = np.add.reduceat(x * local.residual, starts, axis=1).T
         means = local.means(x)
         by_row, by_step = x * local.expected, means * local.counts
         for number, rows, steps in self._slices:
-            within = by_row[:, rows] @ x[:, rows].T - by_step[:, steps] @ means[:, steps].T
-            whole.information[number, 1:, 1:] = within
+            information[number, 1:, 1:] = (
+                by_row[:, rows] @ x[:, rows].T - by_step[:, steps] @ means[:, steps].T
+            )
 
-        risk, gradients = local.risk * exposed, np.ones((len(numbers), p))
-        total = np.add.reduceat(risk, starts)
-        counts, total = total > 0, np.where(total > 0, total, 1)
-        gradients[:, 1:] = (np.add.reduceat(x * risk, starts, axis=1) / total).T
-        log_expected = np.minimum(at[numbers, 0] + np.log(total), 300)
-        expected, events = counts * np.exp(log_expected), np.where(counts, self.events[numbers], 0)
-        whole.deviance[numbers] += 2 * (expected - events * log_expected)
-        whole.score[numbers] += (events - expected)[:, None] * gradients
-        whole.information[numbers] += expected[:, None, None] * gradients[:, :, None] * gradients[:, None]
-        if spread is not None:
-            leverage = np.vecdot(apply(spread[numbers], gradients), gradients)
-            whole.tilt[numbers] = (expected * leverage)[:, None] * gradients
-        return whole
+        risk = local.risk * exposed
+        total[small] = np.add.reduceat(risk, starts)
+        gradients[small, 1:] = (np.add.reduceat(x * risk, starts, axis=1) / total[small].clip(1e-300)).T
+        return _AtEffects(deviance, score, information, total, gradients)
+
+    def expand(self, at: np.ndarray, spread: np.ndarray | None, own: _AtEffects) -> Expansion:
+        """The tilt is exact for random intercepts, and ignores the effects'."""
+        large, gradients, counted = self.large.expand(at), own.gradients, own.expected > 0
+        log_expected = at[:, :1] + np.log(np.where(counted, own.expected, 1))[:, None]
+        variance = None if spread is None else gradients[:, None] @ spread @ gradients[:, :, None]
+        counts = PoissonLikelihood(np.where(counted, self.events, 0), counted * 1.0).expand(
+            log_expected, variance
+        )
+        return Expansion(
+            at,
+            large.deviance + own.deviance + counts.deviance,
+            large.score + own.score + counts.score * gradients,
+            large.information
+            + own.information
+            + counts.information * gradients[:, :, None] * gradients[:, None],
+            counts.tilt * gradients,
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,7 +165,7 @@ class _Chosen:
 
         def evaluate(beta: np.ndarray) -> Expansion:
             at = np.tile(np.append(0, beta), (len(own.events), 1))
-            local = own.expand(at, None, np.zeros(len(own.rows)))
+            local = own.expand(at, None, own.at_effects(at[:, 1:], np.zeros(len(own.rows))))
             information, score = local.information[self.numbers], local.score[self.numbers]
             means = information[:, 0] / information[:, :1, 0].clip(1e-300)
             within = (information.sum(axis=0) - means.T @ information[:, 0])[1:, 1:]
@@ -200,19 +225,26 @@ class CoxLikelihood:
         exposed = np.bincount(own.study[own.rows], self.chosen.exposed, len(own.events)) > 0
         return (exposed & (own.events == 0))[self.chosen.numbers] * 1
 
+    def _for_all_studies(self, values: np.ndarray) -> np.ndarray:
+        """With zeros for those that were not chosen."""
+        padded = np.zeros((len(self.chosen.studies.events), *values.shape[1:]))
+        padded[self.chosen.numbers] = values
+        return padded
+
+    @cached_property
+    def _at_held_effects(self) -> _AtEffects | None:
+        """Where only the intercept is free, one pass over the rows serves a whole fit."""
+        if self.basis[:, 1:].any():
+            return None
+        return self.chosen.studies.at_effects(self._for_all_studies(self.offset[:, 1:]), self.chosen.exposed)
+
     def expand(self, at: np.ndarray, spread: np.ndarray | None = None) -> Expansion:
-        own, numbers, basis, back = (
-            self.chosen.studies,
-            self.chosen.numbers,
-            self.basis,
-            self.basis.swapaxes(1, 2),
-        )
-        k, p = own.large.shape
-        full, full_spread = np.zeros((k, p)), None if spread is None else np.zeros((k, p, p))
-        full[numbers] = self.offset + apply(basis, at)
-        if full_spread is not None:
-            full_spread[numbers] = basis @ spread @ back
-        local = own.expand(full, full_spread, self.chosen.exposed)
+        own, numbers = self.chosen.studies, self.chosen.numbers
+        basis, back = self.basis, self.basis.swapaxes(1, 2)
+        full = self._for_all_studies(self.offset + apply(basis, at))
+        full_spread = None if spread is None else self._for_all_studies(basis @ spread @ back)
+        at_effects = self._at_held_effects or own.at_effects(full[:, 1:], self.chosen.exposed)
+        local = own.expand(full, full_spread, at_effects)
         score, tilt = apply(back, local.score[numbers]), apply(back, local.tilt[numbers])
         return Expansion(at, local.deviance[numbers], score, back @ local.information[numbers] @ basis, tilt)
 

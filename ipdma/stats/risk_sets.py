@@ -17,6 +17,7 @@ from ipdma.stats.times import Times
 
 # A study's times are coarse if the average event is tied with more than this share of those at risk.
 COARSE = 0.05
+BLOCK_WIDTHS = (1, 4, 16, 64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,17 +161,30 @@ class RiskSets:
         return self.lingering.members.spread(running) * self.lingering.row_factor
 
     @cached_property
-    def _sets_of_studies(self) -> list[slice]:
-        """Of those with several event times, since nothing accumulates in the others."""
-        edges = np.flatnonzero(np.diff(self.study, prepend=-1, append=-1)).tolist()
-        return [slice(first, stop - 1) for first, stop in pairwise(edges) if stop - first > 2]
+    def _empty(self) -> np.ndarray:
+        return np.flatnonzero(np.isinf(self.times))
+
+    @cached_property
+    def _runs(self) -> list[slice | np.ndarray]:
+        """Each large study's sets, and blocks of small studies by their sets, padded with their empty one."""
+        empty, lengths = self._empty, np.diff(self._empty, prepend=-1) - 1
+        runs: list[slice | np.ndarray] = [
+            slice(last - n, last) for last, n in zip(empty, lengths, strict=True) if n > BLOCK_WIDTHS[-1]
+        ]
+        for narrower, width in pairwise(BLOCK_WIDTHS):
+            if (own := (lengths > narrower) & (lengths <= width)).any():
+                runs.append(np.minimum((empty - lengths)[own, None] + np.arange(width), empty[own, None]))
+        return runs
 
     def _running_sum(self, by_set: np.ndarray, direction: int) -> np.ndarray:
         # One sum over all studies, less each study's start, would lose a small set in the rounding.
-        sums = by_set * np.isfinite(self.times)
-        for own in self._sets_of_studies:
-            part = sums[..., own][..., ::direction]
-            part.cumsum(axis=-1, out=part)
+        sums = by_set.astype(float)
+        sums[..., self._empty] = 0
+        for own in self._runs:
+            part = sums[..., own]
+            part[..., ::direction].cumsum(axis=-1, out=part[..., ::direction])
+            sums[..., own] = part
+        sums[..., self._empty] = 0
         return sums
 
 

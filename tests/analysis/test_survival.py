@@ -13,6 +13,7 @@ from ipdma.analysis.follow_up import describe_follow_up
 from ipdma.analysis.horizons import pool_horizons
 from ipdma.analysis.landmarks import fit_landmarks
 from ipdma.analysis.proportional_hazards import check_proportional_hazards
+from ipdma.data.load import load_cohort
 from ipdma.errors import FitError
 from ipdma.params import Params
 from ipdma.params.survival import Landmarks
@@ -180,3 +181,21 @@ def test_the_report_holds_whatever_the_horizon(data, horizon):
 def test_horizons_need_a_time():
     with pytest.raises(ValidationError, match=r"outcome\.time"):
         Params(outcome="dead", horizons=[1])
+
+
+def test_competing_events_are_hidden_where_few_had_one_or_few_had_neither():
+    counts = {"many": [20, 20, 20], "few competing": [38, 20, 2], "few with neither": [2, 20, 38]}
+    status = np.concatenate([np.repeat([0, 1, 2], own) for own in counts.values()])
+    time = np.where(status == 0, 7, 0.1 + np.arange(180) % 25 / 10)
+    data = pd.DataFrame({"study": np.repeat(list(counts), 60), "a": np.sin(time), "time": time, "y": status})
+    outcome = {"column": "y", "event": 1, "competing": 2, "time": "time", "horizon": 3}
+    follow_up = describe_follow_up(
+        load_cohort(Params(study="study", outcome=outcome, predictors=["a"]), data)
+    )
+    assert follow_up.table[["competing_events", "competing_risk"]].isna().all(axis=1).tolist() == [
+        False,
+        True,
+        True,
+    ]
+    assert follow_up.curves.query("cause == 'competing' and risk > 0")["study"].unique().tolist() == ["many"]
+    assert follow_up.overall_rounding == 0.05

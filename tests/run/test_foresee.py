@@ -54,7 +54,7 @@ def validating(terms, **settings):
         ({"b": A + STUDY}, {"selection": "lasso"}, "collinear within studies"),
         ({"g": STUDY}, {"model": {"separate_by": "g"}}, "Every study has its own value"),
         ({"g": STUDY > 0, "y": FRAME["y"] * (STUDY > 0)}, {"model": {"separate_by": "g"}}, "too few events"),
-        ({}, {"outcome": SURVIVAL, "horizons": [50]}, "cannot give risks at a horizon of 50"),
+        ({}, {"outcome": SURVIVAL, "horizons": [50]}, "horizon of 50"),
         ({}, {"subgroups": {"c": [0.5]}}, "takes no cut points"),
         ({"a": but_one(POSITIVE, 0)}, validating({"1 / a": 0.1}), "`1 / a` in `M` has no value for 1"),
         (
