@@ -159,7 +159,7 @@ def pool_complete_cases(
 
     None if nothing was imputed.
     """
-    needed = [*cohort.coding.columns, cohort.endpoint.column]
+    needed = [*cohort.coding.columns, *cohort.endpoint.columns]
     complete = cohort.frame[needed].notna().all(axis=1).to_numpy()
     if complete[cohort.analysed].all():
         return None

@@ -16,6 +16,10 @@ from ipdma.data.sources import Part
 from ipdma.params import Params
 from ipdma.params.data import Criterion, OutcomeParams
 from ipdma.params.text import tidy
+from ipdma.stats.life_table import LATEST_FIRST_ENTRY
+
+# Or a tenth of a smaller study.
+FEWEST_FROM_THE_START = 10
 
 
 class Flow:
@@ -98,6 +102,16 @@ def exclude_never_at_risk(
         flow.exclude("No follow-up after entry", (time == entry) & (entry > 0))
     if outcome.start:
         flow.exclude(f"Follow-up ended by the start, at {outcome.start:g}", time <= outcome.start)
+    if outcome.competing and outcome.entry and outcome.entry in frame and outcome.horizon:
+        # Such a study never sees who had the competing event before it began, and would overstate the risk.
+        limit = outcome.start + LATEST_FIRST_ENTRY * (outcome.horizon - outcome.start)
+        early, n = (
+            np.bincount(flow.study, rows) for rows in (flow.kept & (frame[outcome.entry] <= limit), flow.kept)
+        )
+        late = early < np.minimum(n / 10, FEWEST_FROM_THE_START)
+        flow.exclude(
+            "Too few in the study observed from the start, which competing risks need", late[flow.study]
+        )
 
 
 def exclude_incomplete(

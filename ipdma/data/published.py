@@ -276,6 +276,10 @@ def _from_file(
         )
     if saved.time_unit and ours["time_unit"] and saved.time_unit != ours["time_unit"]:
         raise ParamsError(f"it counts time in {saved.time_unit}, but this project in {ours['time_unit']}.")
+    if saved.competing and not ours["competing"]:
+        raise ParamsError(
+            "its risks allow for a competing event. List that event's codes in `outcome.competing`."
+        )
     if theirs.get("start") != ours.get("start"):
         raise ParamsError(f"its risks start at {saved.start:g}, but this project's at {ours['start']:g}.")
     names = {variable.name: own_column(variable.name, name) for variable in saved.predictors}

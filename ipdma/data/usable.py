@@ -11,9 +11,13 @@ from ipdma.data.endpoint import TimedEndpoint
 from ipdma.params import Params, limits
 from ipdma.params.text import some
 from ipdma.stats.life_table import LATEST_FIRST_ENTRY
+from ipdma.stats.slices import study_slices
 
 _SAMPLED_ROWS = 20_000
 _TOLERANCE = 1e-7
+_EVENTS_AT_A_VISIT = 5
+# As a share of the time to the horizon.
+_NEAR_A_VISIT = 0.02
 
 
 def obstacles(cohort: Cohort, settings: Params) -> list[str]:
@@ -70,18 +74,14 @@ def _obstacles_in_time(
 ) -> Iterator[str]:
     if cohort.case_control:
         yield "`sampling: case_control` needs a binary outcome. Put such a study in `exclude_studies`."
-    if endpoint.entry and settings.missing.keep_missing_outcomes:
-        yield "`missing.keep_missing_outcomes` cannot impute outcomes after a delayed entry. Remove it."
-    if endpoint.entry and (first := frame[endpoint.entry].min()) > endpoint.start:
-        span = endpoint.horizon - endpoint.start
-        if first - endpoint.start > LATEST_FIRST_ENTRY * span:
-            yield (
-                f"Nobody is under observation at {endpoint.duration(endpoint.start)} or soon after, so risks "
-                "from then on are unknown. Set `outcome.start` to a time by which many have entered."
-            )
+    if (endpoint.entry or endpoint.start) and settings.missing.keep_missing_outcomes:
+        yield "`missing.keep_missing_outcomes` cannot impute outcomes with `entry` or `start`. Remove it."
+    if endpoint.entry:
+        yield from _unobserved_time(endpoint, frame, max(endpoint.horizon, *settings.horizons, 0))
     keys = {"outcome.horizon": [endpoint.horizon], "horizons": settings.horizons}
     for key, horizon in ((key, horizon) for key, horizons in keys.items() for horizon in horizons):
         advice = f"Change `{key}`, which is in the unit of `{endpoint.time}`."
+        yield from _between_visits(cohort, endpoint.at_horizon(horizon), frame, key)
         if frame[endpoint.time].max() < horizon:
             yield f"No study follows anyone to the horizon of {endpoint.duration(horizon)}. {advice}"
         elif (
@@ -89,6 +89,46 @@ def _obstacles_in_time(
             and not endpoint.at_horizon(horizon).is_predicted_event(frame).any()
         ):
             yield f"No event occurs by the horizon of {endpoint.duration(horizon)}. {advice}"
+
+
+def _unobserved_time(endpoint: TimedEndpoint, frame: pd.DataFrame, end: float) -> Iterator[str]:
+    """Time in which nobody is at risk would count as free of hazard."""
+    rows = frame.sort_values(endpoint.entry)[[endpoint.entry, endpoint.time]]
+    entry, time = rows.to_numpy().clip(endpoint.start, end).T
+    covered = np.append(endpoint.start, np.fmax.accumulate(time))[:-1]
+    gaps = (entry - covered).clip(0) / (end - endpoint.start)
+    if gaps[0] > LATEST_FIRST_ENTRY:
+        yield (
+            f"Nobody is under observation at {endpoint.duration(endpoint.start)} or soon after, so risks "
+            "from then on are unknown. Set `outcome.start` to a time by which many have entered."
+        )
+    elif gaps.sum() > LATEST_FIRST_ENTRY:
+        middle = (entry + covered)[gaps.argmax()] / 2
+        yield (
+            f"Nobody is under observation at around {endpoint.duration(float(f'{middle:.2g}'))}, so risks "
+            "past that time are unknown. Set the horizon before it, or `outcome.start` after it."
+        )
+
+
+def _between_visits(cohort: Cohort, endpoint: TimedEndpoint, frame: pd.DataFrame, key: str) -> Iterator[str]:
+    """Where events are found only at visits, the risk by a horizon between two would be that by the first."""
+    times, horizon = endpoint.times(frame), endpoint.horizon
+    parts = dict(zip(cohort.studies, study_slices(cohort.study_index, len(cohort.studies)), strict=True))
+    for study, rows in ({"": slice(None)} | parts).items():
+        visits, counts = np.unique(times.time[rows][times.event[rows] == 1], return_counts=True)
+        place = np.searchsorted(visits, horizon, "right")
+        if not 0 < place < len(visits) or counts[place - 1 : place + 1].min() < max(
+            cohort.min_cell_count, _EVENTS_AT_A_VISIT
+        ):
+            continue
+        if horizon - visits[place - 1] > _NEAR_A_VISIT * (horizon - endpoint.start):
+            where = f'In study "{study}", events' if study else "Events"
+            yield (
+                f"{where} are recorded at {visits[place - 1]:g} and at {endpoint.duration(visits[place])} "
+                f"but not in between, so the risk by {horizon:g} is unknown. Put one of those times in "
+                f"`{key}`."
+            )
+            return
 
 
 def _uninformative(cohort: Cohort, frame: pd.DataFrame) -> Iterator[str]:

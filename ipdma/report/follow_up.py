@@ -86,7 +86,8 @@ def study_table(follow_up: FollowUp) -> Table:
         and f"{numbers.WITHHELD} Hidden, because it could give away a count below "
         f"{follow_up.roster.min_cell_count}.",
         ((table["status"] == NOT_ESTIMABLE).any() or table["median_follow_up"][~protected].isna().any())
-        and f"{numbers.NOT_AVAILABLE} Not estimable: too few, or none, were followed for that long.",
+        and f"{numbers.NOT_AVAILABLE} Not estimable: too few, or none, were under observation for that whole "
+        "time.",
         largest_note(follow_up.roster, "follow_up"),
     )
     caption = f"Follow-up, events and observed risk at {horizon} in each study."
@@ -127,14 +128,18 @@ def curves_figure(follow_up: FollowUp) -> list[Block]:
         if position % columns:
             axes.set_yticks([])
     style.label_axes(figure, f"Time ({endpoint.time_unit})" if endpoint.time_unit else "Time", "Risk (%)")
-    without = len(roster.studies) - len(drawn)
+    without, late = (
+        len(roster.studies) - len(drawn),
+        ", or not observed from the start" if endpoint.entry else "",
+    )
     caption = sentences(
         f"{endpoint.estimator} risk over time, with its {numbers.level_label(follow_up.level)} confidence "
         "band.",
         endpoint.causes() and "Triangles show the risk of the competing event.",
         "Steps join neighbouring estimates, and a faint line crosses any that are hidden. The dotted line "
         "marks the horizon.",
-        without and f"There is no panel for the {numbers.counted(without, 'study')} with too few events."
+        without
+        and f"There is no panel for the {numbers.counted(without, 'study')} with too few events{late}."
         if len(drawn) == len(curves)
         else f"Only the {len(drawn)} studies with most events have a panel.",
     )
@@ -192,7 +197,7 @@ def answer(follow_up: FollowUp) -> Answer:
     return Answer(
         text,
         sentences(
-            f"Follow-up did not cover the time to {horizon} in {numbers.counted(len(early), 'study')} "
+            f"Follow-up did not cover the whole time to {horizon} in {numbers.counted(len(early), 'study')} "
             f"({numbers.listed(early)}). Such a study informs the predictors’ effects, the c statistic and "
             "the calibration slope, but has no observed risk of its own.",
             without and f"The baseline risk takes nothing from {numbers.listed(without)}.",

@@ -71,7 +71,7 @@ _TIME_TO_EVENT = Words(
     curves="Cox models with a restricted cubic spline of the linear predictor",
     stacked_curve="That for all studies together is a regression of the state at the horizon, weighted for "
     "each study’s censoring, in the studies that reach it.",
-    outcome_terms="the event indicator and the Nelson–Aalen hazard",
+    outcome_terms="the outcome’s martingale residual",
     paired_variances="by the infinitesimal jackknife",
     observed_risks=f"Both came from Kaplan–Meier risks at the horizon {cite('vickers2008')}.",
     single_study_tests="Wald",
@@ -94,7 +94,7 @@ _COMPETING_RISKS = replace(
     "predicted cumulative subdistribution hazard at the horizon), and by the ratio of the Aalen–Johansen "
     "risk at the horizon to the mean predicted risk (O:E).",
     curves="Fine–Gray models with a restricted cubic spline of the linear predictor",
-    outcome_terms="indicators of the event and the competing event and the Nelson–Aalen hazard",
+    outcome_terms="the martingale residuals of both kinds of event",
     observed_risks=f"Both came from Aalen–Johansen risks at the horizon {cite('vickers2008')}.",
     meaning="Every risk is a cumulative incidence: it allows that a competing event may come first.",
 )

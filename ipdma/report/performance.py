@@ -187,6 +187,7 @@ def calibration_plots(
         f"beyond the {MOST_CURVES} with most events"
         if len(curves.studies) == MOST_CURVES
         else "with too few events or non-events"
+        + (", or without follow-up over the whole time" if endpoint and endpoint.is_censored else "")
     )
     caption = sentences(
         caption,

@@ -109,7 +109,10 @@ def answer(
     by_bias: pd.DataFrame,
     sensitivity: Sensitivity,
 ) -> Answer:
-    main = sentences(decision.sentence(curves), influence.leave_one_out_sentence(sensitivity.influence))
+    moved = influence.leave_one_out_sentence(sensitivity.influence)
+    if moved and sensitivity.without_small_studies:
+        moved = f"Among the larger studies, {moved[0].lower()}{moved[1:]}"
+    main = sentences(decision.sentence(curves), moved)
     detail = sentences(
         _subgroup_sentence(by_subgroup),
         _bias_sentence(by_bias),

@@ -161,7 +161,9 @@ def label_axes(figure: Figure, across: str, up: str) -> None:
     """One pair of axis labels for a whole grid of panels."""
     width, height = figure.get_size_inches()
     figure.text(0.5 + 0.2 / width, 0.05 / height, across, ha="center", va="bottom")
-    figure.text(0.05 / width, 0.5 + 0.1 / height, up, ha="left", va="center", rotation=90)
+    label = figure.text(0.05 / width, 0.5 + 0.1 / height, up, ha="left", va="center", rotation=90)
+    length = label.get_window_extent().height / figure.dpi
+    label.set_fontsize(label.get_fontsize() * min((height - 0.3) / length, 1))
 
 
 def rows_without_axis(axes: Axes, bottom: float, top: float) -> None:

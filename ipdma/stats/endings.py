@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import digamma
 
 from ipdma.stats.life_table import LifeTable
-from ipdma.stats.times import COMPETING, Times
+from ipdma.stats.times import Times
 
 TRIES = 30
 NEIGHBOURS_IN_TIME = 20
@@ -15,7 +15,7 @@ NEIGHBOURS_IN_TIME = 20
 
 @dataclass(frozen=True)
 class Endings:
-    """One study's cumulative hazards of the event and of other endings: 0, then one for each time of `table`.
+    """One study's cumulative hazards of the event and of censoring: 0, then one for each time of `table`.
 
     `hazard` is always each participant's relative hazard of the event.
     """
@@ -32,25 +32,18 @@ class Endings:
         of_event = (
             _steps(table.events, table.at_risk) / mean_hazard * rng.gamma(table.events) / table.events.clip(1)
         )
-        of_censoring = _steps(table.censored + table.competing, (table.at_risk - table.events).clip(1))
+        of_censoring = _steps(table.censored, table.at_risk_of_censoring)
         return cls(table, np.append(0, of_event.cumsum()), np.append(0, of_censoring.cumsum()))
 
     def draw(
-        self, time: np.ndarray, status: np.ndarray, hazard: np.ndarray, rng: np.random.Generator
+        self, time: np.ndarray, event: np.ndarray, hazard: np.ndarray, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Times and statuses that keep whichever of the two is not NaN."""
-        table, is_timed = self.table, ~np.isnan(time)
-        drawn_time, drawn = self._simulate(np.where(status == COMPETING, 0, status), hazard, rng)
-        drawn = np.where(is_timed, rng.random(len(time)) < self._chance_of_event(time, hazard), drawn) * 1.0
-        if table.competing.any():
-            donors = rng.choice(table.times, len(time), p=table.competing / table.competing.sum())
-            drawn_time = np.where(status == COMPETING, donors, drawn_time)
-            # Any other ending is of the kind that those at about that time were.
-            others = table.censored + table.competing
-            shares = table.competing[others > 0] / others[others > 0]
-            chance = np.interp(np.where(is_timed, time, drawn_time), table.times[others > 0], shares)
-            drawn[(drawn == 0) & (rng.random(len(time)) < chance)] = COMPETING
-        return np.where(is_timed, time, drawn_time), np.where(np.isnan(status), drawn, status)
+        """Times and events that keep whichever of the two is not NaN."""
+        drawn_time, drawn_event = self._simulate(event, hazard, rng)
+        is_timed = ~np.isnan(time)
+        by_time = rng.random(len(time)) < self._chance_of_event(time, hazard)
+        drawn_event = np.where(is_timed, by_time, drawn_event)
+        return np.where(is_timed, time, drawn_time), np.where(np.isnan(event), drawn_event, event)
 
     def _simulate(
         self, event: np.ndarray, hazard: np.ndarray, rng: np.random.Generator

@@ -16,6 +16,8 @@ from ipdma.stats.times import CENSORED, Times
 CELLS = 256
 ROUNDS = 8
 PARTS = 4
+# Late entry leaves a small study's first risk sets so small that its own weights would lower its risk.
+LENT_AFTER_LATE_ENTRY = 30
 # With this many events, a study's own course counts as much as the shared one. Below that it fades fast,
 # since its noise would raise a tiny study's risk.
 EVENTS_FOR_OWN_COURSE = 45
@@ -125,12 +127,15 @@ class _Grid:
         return _before(self.sum(self.before, values) - self.sum(self.exit, values)).clip(0)
 
     def _still_seen(self) -> np.ndarray:
-        """The chance of being under observation, up to a factor. All studies lend each one participant."""
+        """The chance of being under observation, up to a factor. All studies lend each some participants."""
+        lent = 1 if self.times.entry is None else LENT_AFTER_LATE_ENTRY
         censored = self.times.status == CENSORED
         left = self._followed(1.0) - self.sum(self.exit, 1.0, ~censored)
         change = self.sum(self.before, 1.0) - self.sum(self.exit, 1.0, censored)
         usual = change.sum(axis=0) / left.sum(axis=0).clip(1)
-        return np.exp(_before(np.log((1 + (change + usual) / (left + 1)).clip(1e-6))).clip(-200, 200))
+        return np.exp(
+            _before(np.log((1 + (change + lent * usual) / (left + lent)).clip(1e-6))).clip(-200, 200)
+        )
 
 
 def _before(values: np.ndarray) -> np.ndarray:

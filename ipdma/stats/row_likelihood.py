@@ -7,6 +7,7 @@ import numpy as np
 
 from ipdma.stats.endings import Endings
 from ipdma.stats.likelihood import logistic_loss, logistic_skew
+from ipdma.stats.matching import matched_endings
 from ipdma.stats.partial import Partial
 from ipdma.stats.risk_sets import RiskSets
 from ipdma.stats.slices import study_slices
@@ -127,13 +128,19 @@ class ProportionalHazards:
         """Censoring follows the study's own pattern. A study with no whole outcome takes that of all."""
         own, time, status = self.recorded, recorded.recorded.time.copy(), recorded.recorded.status.copy()
         lacking, known = ~recorded.recorded.is_known, own.is_known
+        has_competing = own.competing.any()
         for rows in study_slices(self.study, self.study[-1] + 1):
             gaps = rows.start + np.flatnonzero(lacking[rows])
             whole = rows.start + np.flatnonzero(known[rows])
             if len(gaps):
                 others = whole if len(whole) else np.flatnonzero(known)
-                model = Endings.of(own.take(others), _bounded_exp(lp[others]), rng)
-                time[gaps], status[gaps] = model.draw(time[gaps], status[gaps], _bounded_exp(lp[gaps]), rng)
+                donors, lacks = own.take(others), recorded.recorded.take(gaps)
+                if has_competing:
+                    drawn = matched_endings(donors, lp[others], lacks, lp[gaps], rng)
+                else:
+                    model = Endings.of(donors, _bounded_exp(lp[others]), rng)
+                    drawn = model.draw(lacks.time, lacks.status, _bounded_exp(lp[gaps]), rng)
+                time[gaps], status[gaps] = drawn
         return self.of(replace(own, time=time, status=status), self.end, self.study)
 
 

@@ -23,7 +23,7 @@ from ipdma.stats.risk_sets import RiskSets
 from ipdma.stats.row_likelihood import ProportionalHazards
 from ipdma.stats.scales import CLOGLOG, Scale
 from ipdma.stats.slices import study_slices
-from ipdma.stats.times import COMPETING, Times
+from ipdma.stats.times import COMPETING, EVENT, Times
 
 FEWEST_EVENTS_IN_A_PERIOD = 20
 
@@ -86,10 +86,13 @@ class TimeToEvent:
         return AtHorizon(self.life_table.rows.event * (weights > 0), weights)
 
     def as_covariates(self) -> np.ndarray:
-        """The event indicator and the Nelson-Aalen hazard (White and Royston 2009)."""
-        times = self.times
-        hazard = LifeTable.of(times.take(times.is_known)).cumulative_hazard(times.time)
-        return np.column_stack([times.event, np.where(times.is_known, hazard, np.nan)])
+        """The event less its Nelson-Aalen hazard, whose mean does not depend on the length of follow-up."""
+        return self._residual(EVENT)[:, None]
+
+    def _residual(self, cause: int) -> np.ndarray:
+        times = self.times.of_cause(cause)
+        hazard = LifeTable.of(times).cumulative_hazard
+        return times.event - hazard(times.time) + (0 if times.entry is None else hazard(times.entry))
 
     def fit(self, x: np.ndarray) -> Fit:
         return fit_cox(x, self.times, self.horizon, self.reaches_horizon)
@@ -247,7 +250,7 @@ class CompetingRisks(TimeToEvent):
         return fit_cox(x, self.times, self.horizon, self.reaches_horizon, sandwich=True)
 
     def as_covariates(self) -> np.ndarray:
-        return np.column_stack([super().as_covariates(), self.times.competing])
+        return np.column_stack([self._residual(EVENT), self._residual(COMPETING)])
 
     def concordance(self, lp: np.ndarray) -> dict[str, Estimate]:
         return {"c": _estimate(*self._c(lp)), "auc": self._auc(lp) if self.reaches_horizon else Estimate()}

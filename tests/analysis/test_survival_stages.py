@@ -28,7 +28,7 @@ def early_study(table):
 def test_development_never_extrapolates(data, tmp_path):
     shown = run_on(data, tmp_path, horizons=[1, 5], **SETTINGS)
     shown.check_well_formed()
-    assert "Follow-up ended before 3 years in" in shown.text
+    assert "did not cover the whole time to 3 years in" in shown.text
     assert early_study(shown.tables["iecv_by_study"]) == {"c", "slope"}
     assert "odds" not in shown.text.lower()
 

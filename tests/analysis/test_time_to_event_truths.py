@@ -237,6 +237,9 @@ def test_an_age_scale_gives_the_risk_from_the_starting_age(by_age):
 def test_delayed_entry_needs_a_start_and_times_on_one_scale(by_age):
     with pytest.raises(DataError, match=r"outcome\.start"):
         cohort_of(by_age, {"entry": "entry", "horizon": 70})
+    apart = by_age[(by_age["time"] < 55) | (by_age["entry"] > 62)]
+    with pytest.raises(DataError, match=r"at around 5[89] years"):
+        cohort_of(apart, {"entry": "entry", "start": 50, "horizon": 70})
     with pytest.raises(DataError, match="same scale"):
         cohort_of(by_age.assign(time=by_age["time"] - by_age["entry"]), {"entry": "entry", "horizon": 10})
 
@@ -285,3 +288,80 @@ def test_the_curve_of_all_studies_allows_for_each_ones_censoring():
     curve = calibration_curves(cohort, published(cohort, np.log(0.5), 0.7)).table.query("study == ''")
     hazard = -np.log1p(-curve["predicted"]) / 0.5
     assert_allclose(curve["observed"], (risk(0.2 * hazard) + risk(hazard)) / 2, atol=0.04)
+
+
+@pytest.mark.parametrize("variant", ["single_fit", "common_effect", "rank_1", "rank_2", "fully_stratified"])
+def test_every_variant_gives_cumulative_incidences(competing, variant):
+    cohort = cohort_of(competing, {"competing": 2}, model={"variant": variant}, shapes={"x": "quadratic"})
+    assert_allclose(risks_of(cohort)["risk"], risk(0.15 * np.exp(0.7 * GRID)), atol=0.025)
+
+
+@pytest.mark.parametrize("method", ["backward", "lasso"])
+def test_selection_keeps_what_acts_only_through_the_competing_event(method):
+    """`frail` has no effect on the event's own hazard, so a Cox model has no use for it."""
+    rng = np.random.default_rng(11)
+    x, frail = rng.normal(size=(2, 4000))
+    time, other = rng.exponential(np.exp(-0.5 * x) / 0.4), rng.exponential(np.exp(-1.5 * frail))
+    data = followed(x, np.minimum(time, other), rng.uniform(0.5, 2, 4000), cause=1 + (other < time))
+    settings = {"study": "study", "predictors": ["x", "frail"], "selection": method}
+    for codes, kept in (({"competing": 2}, ["x", "frail"]), ({"censored": [0, 2]}, ["x"])):
+        cohort = ipdma.read_cohort(data.assign(frail=frail), outcome=OUTCOME | codes, **settings)
+        assert cohort.coding.columns == kept
+
+
+@pytest.mark.parametrize("lacking", ["time", "status"])
+def test_imputed_outcomes_keep_both_incidences(competing, lacking):
+    gaps = np.random.default_rng(12).random(len(competing)) < 0.3
+    missing = {"keep_missing_outcomes": True, "imputations": 2}
+    cohort = cohort_of(
+        competing.assign(**{lacking: competing[lacking].mask(gaps)}), {"competing": 2}, missing=missing
+    )
+    drawn, true = cohort.imputation(0), cohort_of(competing, {"competing": 2}).frame
+    for cause in (1, 2):
+        shares = [((rows["status"] == cause) & (rows["time"] <= 1)).mean() for rows in (drawn, true)]
+        assert shares[0] == pytest.approx(shares[1], abs=0.01)
+    assert_allclose(risks_of(cohort)["risk"], risk(0.15 * np.exp(0.7 * GRID)), atol=0.025)
+
+
+def test_a_model_file_gives_the_risks_of_predict_where_its_horizons_cross(fading, tmp_path):
+    cohort = cohort_of(fading, {"horizon": 5}, horizons=[1])
+    model = ipdma.saved_model(cohort, ipdma.fit_final_model(cohort, ipdma.compare_variants(cohort).structure))
+    (tmp_path / "model.json").write_text(model.to_json())
+    risks = ipdma.predict(model, cohort.frame[["x"]])
+    assert (risks["risk"] >= risks["risk_1"]).all() and (risks["risk"] == risks["risk_1"]).any()
+    (from_file,) = published_models(
+        cohort, {"File": PublishedModel.model_construct(file=tmp_path / "model.json")}, {}
+    )
+    assert_allclose(risk(np.exp(from_file.linear_predictor(cohort, cohort.frame))), risks["risk"], atol=1e-9)
+
+
+def test_a_horizon_between_visits_is_refused():
+    rng = np.random.default_rng(13)
+    data = followed(rng.normal(size=600), 2 * np.ceil(rng.exponential(3, 600)), 8)
+    with pytest.raises(DataError, match="at 4 and at 6 years but not in between"):
+        cohort_of(data, {"horizon": 5})
+    assert cohort_of(data, {"horizon": 4.01}).roster.events.sum() == (data["time"] <= 4).sum()
+
+
+def test_studies_that_miss_the_early_competing_events_are_left_out_and_named():
+    """From 50 to 70 the incidence is 1 − exp(−0.3 exp(0.5 x)). Half the studies recruit from 62."""
+    rng = np.random.default_rng(14)
+    x, n = rng.normal(size=30_000), 30_000
+    time, other = rng.exponential(np.exp(-0.5 * x) / 0.3), rng.exponential(1, n)
+    competes = (time > 1) & (other < time)
+    entry = np.where(np.arange(n) % 2, rng.uniform(62, 68, n), rng.uniform(40, 60, n))
+    data = followed(x, 50 + 20 * np.where(competes, other, time), 75, cause=1 + competes).assign(entry=entry)
+    outcome = {"competing": 2, "entry": "entry", "start": 50, "horizon": 70}
+    cohort = cohort_of(data[data["time"] > entry], outcome)
+    assert set(cohort.history.exclusions[-1].emptied) == {"1", "3", "5"}
+    assert_allclose(risks_of(cohort)["risk"], risk(0.3 * np.exp(0.5 * GRID)), atol=0.02)
+
+
+def test_small_studies_with_imputed_times_have_a_complete_case_analysis(competing, tmp_path):
+    data = competing.head(800).assign(
+        study=np.arange(800) // 40, time=lambda rows: rows["time"].mask(rows.index % 20 == 0)
+    )
+    settings = {"missing": {"keep_missing_outcomes": True, "imputations": 2}, "predictors": ["x"]}
+    shown = run_on(data, tmp_path, outcome=OUTCOME | {"competing": 2}, **settings, **QUICK)
+    shown.check_well_formed()
+    assert "760" in shown.text

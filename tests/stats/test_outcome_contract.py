@@ -90,7 +90,7 @@ def test_members_have_a_value_for_each_row(small):
     assert outcome.represents.min() >= 0
     assert outcome.represents.mean() == pytest.approx(1)
     assert np.isfinite(outcome.as_covariates()).all()
-    assert_allclose(outcome.as_covariates()[:, 0], outcome.event)
+    assert np.corrcoef(outcome.as_covariates()[:, 0], outcome.event)[0, 1] > 0.5
     assert set(small.measures()) - {"risk"} <= set(MEASURES)
 
 

@@ -276,7 +276,7 @@ def test_slope_likelihood_has_the_derivatives_of_its_deviance(case):
     assert_allclose((above.information - below.information)[:, 0] / 2e-5, here.tilt, rtol=1e-5)
 
 
-def test_covariates_are_the_event_and_the_nelson_aalen_hazard():
-    outcome = TimeToEvent(Times(np.array([1, 2, 2, 3, np.nan]), np.array([1.0, 1, 0, 1, 1])), 2)
+def test_the_covariate_is_the_martingale_residual():
+    outcome = TimeToEvent(Times(np.array([1, 2, 2, 3.0]), np.array([1.0, 1, 0, 1])), 2)
     # By hand: steps of 1/4, 1/3 and 1/1.
-    assert_allclose(outcome.as_covariates()[:, 1], [1 / 4, 7 / 12, 7 / 12, 19 / 12, np.nan])
+    assert_allclose(outcome.as_covariates()[:, 0], [1 - 1 / 4, 1 - 7 / 12, -7 / 12, 1 - 19 / 12])
