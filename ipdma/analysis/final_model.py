@@ -137,10 +137,17 @@ def _fit_model(
 
     def fit_imputation(number: int) -> dict[str, GlobalFit]:
         likelihood = cohort.sample(number).likelihood()
-        return {
-            group: _fit_group(likelihood.only(members), for_group(structure, members, coding), shrinkage)
-            for group, members in groups.items()
-        }
+        fits = {}
+        for group, members in groups.items():
+            try:
+                fits[group] = _fit_group(
+                    likelihood.only(members), for_group(structure, members, coding), shrinkage
+                )
+            except FitError as error:
+                if not separate_by:
+                    raise
+                raise FitError(f"Among the studies whose '{separate_by}' is '{group}': {error}") from None
+        return fits
 
     imputed = map_tasks(fit_imputation, range(cohort.n_imputations), "imputations")
     fits = {group: combine_global_fits([one[group] for one in imputed]) for group in groups}

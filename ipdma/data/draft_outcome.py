@@ -117,6 +117,7 @@ def _endings(cells: Cells, rest: Cells, options: OutcomeOptions) -> tuple[list[s
 def draft_time(draft: DraftOutcome, end: Cells, start: Cells | None, unit: str | None) -> None:
     """Adds the follow-up time and its unit."""
     draft.keys["time"] = end.name
+    draft.comments["time"] = "from the start of follow-up; on an age scale, add `entry` and `start`"
     if start is not None:
         unit = unit or "days"
         if not (known := unit_of_time(unit)):

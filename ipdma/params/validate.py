@@ -98,6 +98,10 @@ class PublishedModel(Section):
                 "`coefficients` need either an `intercept` or a `baseline_survival`. If neither was "
                 "published, write them as `points`, which tests discrimination alone"
             )
+        if isinstance(self.baseline_survival, dict):
+            by_time = [survival for _, survival in sorted(self.baseline_survival.items())]
+            if by_time != sorted(by_time, reverse=True):
+                raise ValueError("`baseline_survival` cannot rise with time. Are these risks?")
         if len(self.risks) == 1:
             raise ValueError("`risks` needs at least two bands")
         return self

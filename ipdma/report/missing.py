@@ -286,7 +286,7 @@ def answer(gaps: Gaps) -> list[Block]:
     if _has_none(gaps):
         everyone = count(gaps.participants)
         if gaps.with_gaps.empty:
-            text = f"Nothing: all {everyone} participants have the outcome and every predictor."
+            text = f"Nothing: all {everyone} eligible participants have the outcome and every predictor."
         else:
             text = (
                 f"All {everyone} analysed participants have the outcome and every predictor; the gaps are "

@@ -36,15 +36,19 @@ FEWEST_TO_END_EARLY = 100
 
 def ends_early(times: Times, horizon: float, study: np.ndarray, n_studies: int) -> np.ndarray:
     """The studies that say nothing of the baseline risk, since their follow-up stops before the horizon."""
+    if _nobody_reaches(times, horizon):
+        return np.ones(n_studies, bool)
     found, short = np.zeros(n_studies, bool), np.bincount(study, times.time >= horizon, n_studies) == 0
-    if short.all() and not LifeTable.of(times).reaches(horizon):
-        return short
     # After delayed entry, studies may each cover another part of the time.
     if times.entry is None:
         for number, rows in enumerate(study_slices(study, n_studies)):
             if short[number] and rows.stop - rows.start >= FEWEST_TO_END_EARLY:
                 found[number] = not LifeTable.of(times.take(rows)).reaches(horizon)
     return found
+
+
+def _nobody_reaches(times: Times, horizon: float) -> bool:
+    return not (times.time >= horizon).any() and not LifeTable.of(times).reaches(horizon)
 
 
 class _AtEffects(NamedTuple):
@@ -148,15 +152,16 @@ class _Chosen:
     @cached_property
     def exposed(self) -> np.ndarray:
         """Of the small studies' rows."""
-        own, shares = self.studies, np.zeros(len(self.studies.study))
-        if len(own.rows):
-            rows = np.flatnonzero(np.isin(np.arange(len(own.events)), self.numbers)[own.study])
-            x, study = own.x[rows], own.study[rows]
+        own = self.studies
+        if not len(own.rows):
+            return np.zeros(0)
+        shares = np.zeros(len(own.study))
+        rows = np.flatnonzero(np.isin(np.arange(len(own.events)), self.numbers)[own.study])
+        x, times, study = own.x[rows], own.times.take(rows), own.study[rows]
+        if not _nobody_reaches(times, own.horizon):
             lp = x @ self._rough_effects(x.var(axis=0))
-            times = own.times.take(rows)
-            shares[rows] = dealt_out(
-                exposures(times, own.horizon, study, len(own.events), lp), times, study, lp
-            )
+            exposed = exposures(times, own.horizon, study, len(own.events), lp)
+            shares[rows] = dealt_out(exposed, times, study, lp)
         return (shares * ~np.isnan(own.events)[own.study])[own.rows]
 
     def _rough_effects(self, variances: np.ndarray) -> np.ndarray:

@@ -12,6 +12,7 @@ from ipdma.stats.times import CENSORED, COMPETING, EVENT, Times
 
 # The share of the time to the horizon that may pass before the first participant enters.
 LATEST_FIRST_ENTRY = 0.05
+NEARLY_NOBODY = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,7 +71,9 @@ class LifeTable:
         if not len(self.times):
             return np.zeros(np.shape(time), bool)
         rows, emptied = self.rows, np.flatnonzero(self.at_risk == self._ended + self.censored)[0]
-        nobody_left = emptied == len(self.times) - 1 and self.censored[-1] == 0
+        # A last participant who stands for many that were censored does not show that nobody is left.
+        stands_for_few = self.mass[-1] <= max(2 / len(rows.time), NEARLY_NOBODY)
+        nobody_left = emptied == len(self.times) - 1 and self.censored[-1] == 0 and stands_for_few
         first_entry = -np.inf if rows.entry is None else rows.entry[rows.observed].min()
         in_time = first_entry - rows.start <= LATEST_FIRST_ENTRY * (self.times[-1] - rows.start)
         return in_time & ((time <= self.times[emptied]) | nobody_left)

@@ -178,6 +178,7 @@
   // A menu is shown only where there is something to choose.
   function choiceOfEquation(key, text, initial) {
     const choices = [...new Set(model.equations.map((equation) => String(equation[key])))];
+    if (key === "horizon") choices.sort((one, other) => one - other);
     const values = choices.length > 1 && initial === "" ? ["", ...choices] : choices;
     const select = menu(values.map((value) => ({ text: value, value })));
     select.dataset.choice = key;

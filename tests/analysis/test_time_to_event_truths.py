@@ -11,7 +11,7 @@ import ipdma
 from ipdma.analysis.calibration import calibration_curves
 from ipdma.analysis.performance import assess
 from ipdma.data.published import published_models
-from ipdma.errors import DataError
+from ipdma.errors import DataError, FitError
 from ipdma.params.validate import PublishedModel
 from ipdma.report.blocks import ModelFile
 from ipdma.stats.meta import pool
@@ -263,9 +263,9 @@ def test_the_bladder_centres_ratio_is_as_wide_as_their_own_estimates_say(public_
     shown = bladder(tmp_path, pd.read_csv(public_data / "bladder.csv"), 1826, **QUICK)
     pooled = shown.tables["iecv_pooled"].set_index("measure").loc["oe"]
     rows = shown.tables["iecv_by_study"].query("measure == 'oe'").dropna()
-    printed = pool(
-        np.log(rows["estimate"].to_numpy()), np.log(rows["upper"] / rows["lower"]).to_numpy() / 3.92
-    )
+    ses = np.log(rows["upper"] / rows["lower"]).to_numpy() / 3.92
+    # The classical interval is metafor's.
+    printed = pool(np.log(rows["estimate"].to_numpy()), ses, classical=True)
     expected = printed.natural(LOG)
     assert_allclose(
         pooled[["pi_lower", "pi_upper"]].astype(float), [expected.pi_lower, expected.pi_upper], rtol=0.15
@@ -364,4 +364,23 @@ def test_small_studies_with_imputed_times_have_a_complete_case_analysis(competin
     settings = {"missing": {"keep_missing_outcomes": True, "imputations": 2}, "predictors": ["x"]}
     shown = run_on(data, tmp_path, outcome=OUTCOME | {"competing": 2}, **settings, **QUICK)
     shown.check_well_formed()
-    assert "760" in shown.text
+    assert "Too few participants have complete data" not in shown.text
+    assert any("complete_case" in name for name in shown.tables)
+
+
+@pytest.mark.parametrize("last", [1, 2])
+def test_a_short_study_does_not_reach_the_horizon_by_ending_in_an_event(competing, last):
+    short = competing["study"] == 0
+    data = competing[~short | (competing["time"] < 0.4)].copy()
+    data.loc[data["time"][short].idxmax(), "status"] = last
+    true = performance(cohort_of(data, {"competing": 2}), np.log(0.15), 0.7)
+    assert true.by_study.query("study == '0' and measure == 'oe'")["status"].item() == "not estimable"
+    assert true.pooled("oe").estimate == pytest.approx(1, abs=0.06)
+
+
+def test_a_group_of_small_studies_that_all_end_early_gets_no_model(fading):
+    data = fading.head(2400).assign(study=np.arange(2400) // 40, kind=np.repeat(["long", "short"], 1200))
+    end = np.where(data["kind"] == "short", 2, 9)
+    data = data.assign(status=data["status"] * (data["time"] <= end), time=np.minimum(data["time"], end))
+    with pytest.raises(FitError, match="'kind' is 'short'"):
+        risks_of(cohort_of(data, {"horizon": 5}, model={"separate_by": "kind"}))

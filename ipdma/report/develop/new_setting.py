@@ -255,6 +255,8 @@ def included_settings(model: FinalModel) -> list[Block]:
         "Each study’s own intercept."
         if only_intercept and model.structure.per_study_intercepts
         else "Empirical Bayes estimates, which are drawn towards the average most for small studies.",
+        model.endpoint.is_censored
+        and "A study that does not inform the baseline risk has the average intercept.",
         only_intercept and "Each replaces the first number of the equation.",
         model.others
         and f"They are for the risk{model.endpoint.when}; model.json has those for the other horizons.",
