@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -77,31 +78,25 @@ def describe_follow_up(cohort: Cohort, horizons: Sequence[float] = (), level: fl
     few_with_neither = roster.is_small(roster.n - roster.events - (competing.events if competing else 0))
     with_few = curves["study"].isin(np.array(roster.studies)[few_with_neither])
     curves.loc[with_few & (curves["cause"] == "competing"), "status"] = HIDDEN
-    at_horizon = {
-        cause: rows.reset_index(drop=True)
-        for cause, rows in curves[curves["time"] == horizon].groupby("cause")
-    }
-    risks = {cause: rows[RISK].where(rows["status"] == SHOWN) for cause, rows in at_horizon.items()}
+    if len(parts) == 1:
+        overall, step = curves.drop(columns="study"), 0.0
+    else:
+        overall, step = curves_of(LifeTable.of(times.until(end))), 0.0
+        if (curves["status"] == HIDDEN).any():
+            step = _round_up(roster.min_cell_count / len(study))
+            overall[RISK] = ((overall[RISK] / step).round() * step).round(12).clip(upper=1)
 
     rounding = 2 * roster.min_cell_count if roster.min_cell_count > 1 else 1
     counts = {
-        "study": roster.studies,
-        "events": roster.shown_events.astype(float),
         "median_follow_up": [_follow_up_quantiles(part, np.array([0.5]), roster)[0] for part in parts],
         "at_risk": np.ceil(np.array([_at_risk(table, horizon) for table in tables]) / rounding) * rounding,
     }
-    table = roster.withhold(pd.DataFrame(counts)).astype({"events": "Int64"}).join(risks["event"])
+    table = _study_table(roster, counts, curves[curves["time"] == horizon])
     if competing:
         table["competing_events"] = competing.shown_events.mask(roster.protected | few_with_neither)
-        table["competing_risk"] = risks["competing"]["risk"]
-
-    overall, step = curves_of(LifeTable.of(times.until(end))), 0.0
-    if len(parts) > 1 and (curves["status"] == HIDDEN).any():
-        step = _round_up(roster.min_cell_count / len(study))
-        overall[RISK] = ((overall[RISK] / step).round() * step).round(12).clip(upper=1)
-    studies, status = np.array(roster.studies), at_horizon["event"]["status"]
+    studies = np.array(roster.studies)
     return FollowUp(
-        table=table.assign(status=status),
+        table=table,
         curves=curves[curves["status"] == SHOWN].reset_index(drop=True),
         overall=overall[overall["status"] == SHOWN].reset_index(drop=True),
         grid=grid,
@@ -114,6 +109,18 @@ def describe_follow_up(cohort: Cohort, horizons: Sequence[float] = (), level: fl
         roster=roster,
         level=level,
     )
+
+
+def _study_table(roster: Roster, counts: dict[str, Any], at_horizon: pd.DataFrame) -> pd.DataFrame:
+    table = pd.DataFrame({"study": roster.studies, "events": roster.shown_events.astype(float), **counts})
+    table = roster.withhold(table).astype({"events": "Int64"})
+    for cause, rows in at_horizon.groupby("cause", sort=False):
+        risks = rows[RISK].where(rows["status"] == SHOWN).reset_index(drop=True)
+        if cause == "event":
+            table = table.join(risks).assign(status=rows["status"].to_numpy())
+        else:
+            table["competing_risk"] = risks["risk"]
+    return table
 
 
 def _at_risk(table: LifeTable, time: np.ndarray | float) -> np.ndarray:
