@@ -10,7 +10,7 @@ from ipdma.params.data import OutcomeParams
 from ipdma.stats.binary import Binary
 from ipdma.stats.outcome import Outcome
 from ipdma.stats.scales import CLOGLOG, LOGIT, Scale
-from ipdma.stats.time_to_event import CompetingRisks, TimeToEvent
+from ipdma.stats.time_to_event import CompetingRisks, IncidenceAtHorizon, TimeToEvent
 from ipdma.stats.times import COMPETING, EVENT, Times
 
 Kind = Literal["binary", "time_to_event", "competing_risks"]
@@ -69,6 +69,10 @@ class Endpoint:
     def causes(self) -> dict[str, "Endpoint"]:
         """If there are several, each with the others censored."""
         return {}
+
+    def for_bare_risks(self) -> "Endpoint":
+        """For updating risks whose model is unknown."""
+        return self
 
     def as_saved(self) -> dict[str, Any]:
         """Its keys in a model file."""
@@ -201,6 +205,13 @@ class CompetingEndpoint(TimedEndpoint):
             "event": OneCause(**asdict(self), cause=EVENT),
             "competing": OneCause(**asdict(self), cause=COMPETING),
         }
+
+    def for_bare_risks(self) -> Endpoint:
+        return _IncidenceAtHorizon(**asdict(self))
+
+
+class _IncidenceAtHorizon(CompetingEndpoint):
+    outcome_class = IncidenceAtHorizon
 
 
 @dataclass(frozen=True)

@@ -198,8 +198,8 @@ def answer(follow_up: FollowUp) -> Answer:
         text,
         sentences(
             f"Follow-up did not cover the whole time to {horizon} in {numbers.counted(len(early), 'study')} "
-            f"({numbers.listed(early)}). Such a study can inform the predictors’ effects, the c statistic "
-            "and the calibration slope, but has no observed risk of its own.",
+            f"({numbers.listed(early)}). Such a study can inform the predictors’ effects and the c "
+            "statistic, but has no observed risk of its own.",
             without and f"The baseline risk takes nothing from {numbers.listed(without)}.",
             set(early) - set(without)
             and f"{'The others inform' if without else 'It informs'} the baseline risk by the time covered, "

@@ -25,6 +25,8 @@ class Words:
     single_study_tests: str
     lack_of_fit: str
     lack_of_fit_note: str
+    bare_risks: str = ""
+    """How ready-made risks are updated, if not like other models."""
     meaning: str = ""
     """What a reader must know of every risk."""
 
@@ -90,12 +92,15 @@ _COMPETING_RISKS = replace(
     "each study’s own censoring weights. Discrimination was measured by Wolbers’ c statistic "
     f"{cite('wolbers2014')} and the time-dependent area under the curve (AUC) {cite('blanche2013')}; in "
     "both, a competing event counts as not having the event. Calibration was measured by the slope of a "
-    "Fine–Gray model on the linear predictor, by calibration-in-the-large (the log ratio of observed to "
-    "predicted cumulative subdistribution hazard at the horizon), and by the ratio of the Aalen–Johansen "
-    "risk at the horizon to the mean predicted risk (O:E).",
+    "weighted complementary log–log regression of the state at the horizon on the linear predictor, by "
+    "calibration-in-the-large (the log ratio of observed to predicted cumulative subdistribution hazard at "
+    "the horizon), and by the ratio of the Aalen–Johansen risk at the horizon to the mean predicted risk "
+    "(O:E).",
     curves="Fine–Gray models with a restricted cubic spline of the linear predictor",
     outcome_terms="the martingale residuals of both kinds of event",
     observed_risks=f"Both came from Aalen–Johansen risks at the horizon {cite('vickers2008')}.",
+    bare_risks="Ready-made risks were updated by the regression that gives the calibration slope, since they "
+    "need not come from a Fine–Gray model.",
     meaning="Every risk is a cumulative incidence: it allows that a competing event may come first.",
 )
 
@@ -116,7 +121,7 @@ def outcome_method(endpoint: Endpoint) -> str:
         return f"{analysed}."
     return sentences(
         f"{analysed}, with a horizon of {endpoint.duration(endpoint.horizon)}.",
-        "Effects and the calibration slope use all follow-up, also after the horizon."
+        "Effects use all follow-up, also after the horizon."
         if endpoint.all_follow_up
         else "Follow-up was censored there, so that effects are those up to the horizon.",
         endpoint.entry

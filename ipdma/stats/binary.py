@@ -89,6 +89,9 @@ class Binary:
         own = study[cases]
         return float(np.mean((below - (np.cumsum(others) - others)[own]) / others[own]))
 
+    def calibration_line(self, lp: np.ndarray) -> Fit:
+        return self.fit(np.column_stack([np.ones(len(lp)), lp]))
+
     def calibration_in_the_large(self, lp: np.ndarray) -> Estimate:
         if not self.is_cohort:
             return Estimate()

@@ -20,7 +20,7 @@ from ipdma.stats.cox import fit_cox
 from ipdma.stats.exposure import dealt_out, exposures
 from ipdma.stats.fit import Fit
 from ipdma.stats.life_table import LifeTable
-from ipdma.stats.likelihood import Expansion, NormalLikelihood, PoissonLikelihood, apply, square_root
+from ipdma.stats.likelihood import Expansion, NormalLikelihood, PoissonLikelihood, apply
 from ipdma.stats.newton import Limits, minimise
 from ipdma.stats.partial import Partial
 from ipdma.stats.risk_sets import RiskSets
@@ -264,5 +264,4 @@ class CoxLikelihood:
         return replace(self, basis=self.basis @ basis, offset=moved)
 
     def simulate(self, truth: np.ndarray, rng: np.random.Generator) -> NormalLikelihood:
-        """Normal estimates for every study, with the information that it has at the truth."""
-        return NormalLikelihood(square_root(self.expand(truth).information), truth).simulate(truth, rng)
+        return NormalLikelihood.drawn(self.expand(truth), rng)

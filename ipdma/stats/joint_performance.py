@@ -81,11 +81,11 @@ def resampled_scores(
     """Bootstrap samples of one study by c, slope and calibration-in-the-large."""
     n, events = len(lp), outcome.event.sum()
     size = min(n, round(n * MOST_RESAMPLED_EVENTS / max(min(events, n - events), 1)))
-    x, scores = np.column_stack([np.ones(n), lp]), np.empty((resamples, 3))
+    scores = np.empty((resamples, 3))
     for row in scores:
         rows = rng.integers(n, size=size)
         drawn, index = outcome.take(rows), lp[rows]
-        row[0], row[1] = drawn.concordance(index)["c"].value, drawn.fit(x[rows]).estimate[1]
+        row[0], row[1] = drawn.concordance(index)["c"].value, drawn.calibration_line(index).estimate[1]
         row[2] = drawn.calibration_in_the_large(index).value
     return scores
 

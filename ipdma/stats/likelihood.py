@@ -197,6 +197,11 @@ class NormalLikelihood:
         root = square_root(np.array([fit.information() for fit in fits]))
         return cls(root, apply(root, np.array([fit.coefficients for fit in fits])))
 
+    @classmethod
+    def drawn(cls, at_truth: Expansion, rng: np.random.Generator) -> "NormalLikelihood":
+        """Normal estimates for every study, with the information that it has at the truth."""
+        return cls(square_root(at_truth.information), at_truth.at).simulate(at_truth.at, rng)
+
     @property
     def shape(self) -> tuple[int, int]:
         return self.root.shape[0], self.root.shape[2]

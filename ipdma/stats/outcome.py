@@ -71,6 +71,9 @@ class Outcome(Observed, Protocol):
     def mean_c(self, study: np.ndarray, lp: np.ndarray) -> float:
         """The mean of the studies' c statistics, weighted by their events. `study` is sorted."""
 
+    def calibration_line(self, lp: np.ndarray) -> Fit:
+        """The regression on `lp`, for the calibration slope."""
+
     def calibration_in_the_large(self, lp: np.ndarray) -> Estimate: ...
 
     def brier_scores(self, lp: np.ndarray) -> Mapping[str, Estimate]:

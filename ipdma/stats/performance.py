@@ -99,7 +99,7 @@ def score_studies(sample: Sample, brier: bool = False) -> StudyScores:
     by_study, firth = [], []
     for rows in sample.study_rows():
         outcome, lp = sample.outcome.take(rows), sample.x[rows, 1]
-        line = outcome.fit(sample.x[rows])
+        line = outcome.calibration_line(lp)
         scores = {
             **outcome.concordance(lp),
             "slope": Estimate(line.estimate[1], line.se[1]) if outcome.is_cohort else Estimate(),

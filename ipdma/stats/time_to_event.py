@@ -16,7 +16,7 @@ from ipdma.stats.cox_likelihood import FEWEST_TO_END_EARLY, CoxLikelihood, ends_
 from ipdma.stats.exposure import exposures
 from ipdma.stats.fit import Fit
 from ipdma.stats.life_table import LifeTable
-from ipdma.stats.likelihood import Likelihood, PoissonLikelihood
+from ipdma.stats.likelihood import Likelihood, PoissonLikelihood, StudyLikelihood
 from ipdma.stats.outcome import Estimate
 from ipdma.stats.partial import Partial
 from ipdma.stats.risk_sets import RiskSets
@@ -77,13 +77,13 @@ class TimeToEvent:
 
     def stacked(self, study: np.ndarray) -> AtHorizon:
         """Small studies share their censoring weights. A larger one that misses the horizon has none."""
-        weights, sizes = np.zeros(len(study)), np.bincount(study)
+        weights, sizes = np.zeros(len(study)), np.bincount(study, minlength=1)
         stratum = np.where(sizes >= FEWEST_TO_END_EARLY, np.arange(len(sizes)) + 1, 0)[study]
         order = np.argsort(stratum, kind="stable")
         for rows in np.split(order, np.flatnonzero(np.diff(stratum[order])) + 1):
             mass = self.take(rows)._mass
             weights[rows] = np.nan_to_num(mass) * len(mass)
-        return AtHorizon(self.life_table.rows.event * (weights > 0), weights)
+        return AtHorizon(self.life_table.rows.event * (weights > 0), weights, stratum)
 
     def as_covariates(self) -> np.ndarray:
         """The event less its Nelson-Aalen hazard, whose mean does not depend on the length of follow-up."""
@@ -97,7 +97,7 @@ class TimeToEvent:
     def fit(self, x: np.ndarray) -> Fit:
         return fit_cox(x, self.times, self.horizon, self.reaches_horizon)
 
-    def likelihood(self, x: np.ndarray, study: np.ndarray, n_studies: int) -> CoxLikelihood:
+    def likelihood(self, x: np.ndarray, study: np.ndarray, n_studies: int) -> StudyLikelihood:
         return CoxLikelihood.of(x, self.times, self.horizon, study, n_studies)
 
     def row_likelihoods(self, study: np.ndarray, horizons: Sequence[float] = ()) -> list[ProportionalHazards]:
@@ -154,6 +154,9 @@ class TimeToEvent:
         c, events = np.reshape(scored, (-1, 2)).T
         return float(np.nansum(c * events) / (events[~np.isnan(c)].sum() or np.nan))
 
+    def calibration_line(self, lp: np.ndarray) -> Fit:
+        return self.fit(np.column_stack([np.ones(len(lp)), lp]))
+
     def calibration_in_the_large(self, lp: np.ndarray) -> Estimate:
         """ln of the baseline hazard at the horizon, with `lp` as an offset."""
         if not self.life_table.events.any() or not self.reaches_horizon:
@@ -179,9 +182,9 @@ class TimeToEvent:
     def calibration_likelihoods(
         self, lp: np.ndarray, study: np.ndarray, n_studies: int
     ) -> dict[str, Likelihood]:
-        """The partial likelihood for the slope, and Poisson models for the events by the horizon."""
-        sets, by_horizon = RiskSets.of(self.times, study, n_studies), self.life_table.rows
-        likelihoods: dict[str, Likelihood] = {"slope": SlopeLikelihood(sets, (lp - lp.mean())[sets.order])}
+        """Those of `citl` and `oe` are Poisson models for the events by the horizon."""
+        by_horizon = self.life_table.rows
+        likelihoods = {"slope": self._slope_likelihood(lp, study, n_studies)}
         counted = ~ends_early(by_horizon, self.horizon, study, n_studies)[study]
         observed = np.bincount(study, by_horizon.event * counted, n_studies)
         if not observed.any():
@@ -192,6 +195,10 @@ class TimeToEvent:
             "citl": PoissonLikelihood(observed, expected),
             "oe": self._ratio_likelihood(lp, study, observed, exposed),
         }
+
+    def _slope_likelihood(self, lp: np.ndarray, study: np.ndarray, n_studies: int) -> Likelihood:
+        sets = RiskSets.of(self.times, study, n_studies)
+        return SlopeLikelihood(sets, (lp - lp.mean())[sets.order])
 
     def _ratio_likelihood(
         self, lp: np.ndarray, study: np.ndarray, observed: np.ndarray, exposed: np.ndarray
@@ -255,6 +262,13 @@ class CompetingRisks(TimeToEvent):
     def concordance(self, lp: np.ndarray) -> dict[str, Estimate]:
         return {"c": _estimate(*self._c(lp)), "auc": self._auc(lp) if self.reaches_horizon else Estimate()}
 
+    def calibration_line(self, lp: np.ndarray) -> Fit:
+        """At the horizon. Right risks from cause-specific hazards can have a Fine-Gray slope of 1.1."""
+        return self.stacked(np.zeros(len(lp), int)).fit(np.column_stack([np.ones(len(lp)), lp]))
+
+    def _slope_likelihood(self, lp: np.ndarray, study: np.ndarray, n_studies: int) -> Likelihood:
+        return self.stacked(study).likelihood(np.column_stack([np.ones(len(lp)), lp]), study, n_studies)
+
     def _c(self, lp: np.ndarray) -> tuple[float, np.ndarray]:
         """Wolbers' c up to the horizon, weighted for censoring. A competing event outlasts any event."""
         table = self.life_table
@@ -265,6 +279,13 @@ class CompetingRisks(TimeToEvent):
         pairs = Pairs.of(rows, lp, cases * mass).with_earlier(rows.time, lp, cases, rows.competing * mass)
         c, errors = pairs.concordance()
         return c[0], errors[0]
+
+
+class IncidenceAtHorizon(CompetingRisks):
+    """For updating risks that need not come from a Fine-Gray model."""
+
+    def likelihood(self, x: np.ndarray, study: np.ndarray, n_studies: int) -> StudyLikelihood:
+        return self.stacked(study).likelihood(x, study, n_studies)
 
 
 def _estimate(value: float, influence: np.ndarray) -> Estimate:

@@ -53,8 +53,8 @@ def performance(cohort, intercept, slope):
     return assess(cohort, published(cohort, intercept, slope), brier=True)
 
 
-def validated(data, folder, model, outcome=None):
-    settings = {"workflow": "validate", "predictors": [], "models": {"True": model}}
+def validated(data, folder, model, outcome=None, **more):
+    settings = {"workflow": "validate", "predictors": [], "models": {"True": model}, **more}
     return run_on(data, folder, outcome=OUTCOME | (outcome or {}), **settings)
 
 
@@ -384,3 +384,29 @@ def test_a_group_of_small_studies_that_all_end_early_gets_no_model(fading):
     data = data.assign(status=data["status"] * (data["time"] <= end), time=np.minimum(data["time"], end))
     with pytest.raises(FitError, match="'kind' is 'short'"):
         risks_of(cohort_of(data, {"horizon": 5}, model={"separate_by": "kind"}))
+
+
+@pytest.mark.parametrize("k", [6, 600])
+def test_right_risks_from_cause_specific_hazards_are_calibrated_and_kept(tmp_path, k):
+    """The predictor raises both hazards, so the subdistribution hazards are not proportional."""
+    rng = np.random.default_rng(15)
+    x = rng.normal(size=30_000)
+    own, other = 0.4 * np.exp(0.7 * x), 0.4 * np.exp(0.7 * x)
+    cause = 1 + (rng.random(len(x)) < other / (own + other))
+    data = followed(x, rng.exponential(1 / (own + other)), rng.exponential(1.5, len(x)), k, cause)
+    data["given"] = own / (own + other) * risk(own + other)
+    skip = {"stages": {"skip": ["robustness", "good_performance"]}}
+    shown = validated(data, tmp_path, {"risk": "given"}, {"competing": 2}, **skip)
+    pooled = shown.tables["validation_pooled"].set_index("measure")["estimate"]
+    assert_allclose(pooled[["slope", "oe"]], 1, atol=0.05)
+    assert chosen_update(shown) == "original"
+
+
+def test_ready_made_risks_that_are_too_extreme_are_recalibrated(competing, tmp_path):
+    data = competing.assign(given=risk(0.1 * np.exp(1.4 * competing["x"])))
+    shown = validated(
+        data, tmp_path, {"risk": "given"}, {"competing": 2}, stages={"skip": ["good_performance"]}
+    )
+    (tmp_path / "model.json").write_text(next(b.json for b in shown.blocks if isinstance(b, ModelFile)))
+    risks = ipdma.predict(tmp_path / "model.json", pd.DataFrame({"given": risk(0.1 * np.exp(1.4 * GRID))}))
+    assert_allclose(risks["risk"], risk(0.15 * np.exp(0.7 * GRID)), atol=0.025)

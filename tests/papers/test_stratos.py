@@ -83,11 +83,11 @@ def test_standard_errors_are_the_guides(validation, measure, se):
     assert scores(validation, measure)["se"] == pytest.approx(se, abs=1e-4)
 
 
-def test_intercept_and_slope_are_those_of_a_fine_gray_model(validation):
+def test_intercept_and_slope_are_those_of_r_for_the_same_estimators(validation):
     """The guide's, −0.151 and 1.218, are least-squares fits to pseudo-values at five years."""
     assert scores(validation, "citl")["estimate"] == pytest.approx(-0.22092181, abs=1e-6)
-    assert scores(validation, "slope")["estimate"] == pytest.approx(1.35466938, abs=1e-6)
-    assert scores(validation, "slope")["se"] == pytest.approx(0.16755058, abs=1e-4)
+    assert scores(validation, "slope")["estimate"] == pytest.approx(1.32315188, abs=1e-6)
+    assert scores(validation, "slope")["se"] == pytest.approx(0.17250419, abs=1e-4)
 
 
 def test_net_benefit_is_the_guides(validation):

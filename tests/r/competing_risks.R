@@ -49,7 +49,7 @@ for (number in 1:3) {
   cut <- until(d, horizon)
   observed <- timepoints(cuminc(d$time, d$status), horizon)$est[1]
   values[[paste("study", number)]] <- c(measures(d, horizon), list(
-    lost = mean(d$status == 0 & d$time < horizon), crr = by_crr(cut), slope = by_crr(cut, cbind(cut$lp)),
+    lost = mean(d$status == 0 & d$time < horizon), crr = by_crr(cut), slope = slope_at_horizon(d, horizon),
     oe = observed / mean(d$risk)
   ))
 }

@@ -47,5 +47,5 @@ print(list(
   pseudo_intercept = by_pseudo_values(pseudovalue ~ offset(lp)),
   pseudo_slope = by_pseudo_values(pseudovalue ~ lp),
   fine_gray_intercept = log_hazard(as_offset, data.frame(lp = 0), horizon)[1],
-  fine_gray_slope = with_se(fine_gray(until(validation, horizon), "lp"))
+  slope_at_horizon = slope_at_horizon(validation, horizon)
 ))

@@ -43,3 +43,12 @@ write_values <- function(values, path) {
   }
   writeLines(c("{", paste(flat(values, NULL), collapse = ",\n"), "}"), path)
 }
+
+# The slope of the state at the horizon on `lp`, weighted for censoring, with a sandwich at known weights.
+slope_at_horizon <- function(d, horizon) {
+  d$weight <- rttright(Surv(time, status > 0) ~ 1, d, times = horizon + 1e-9)
+  d$y <- as.numeric(d$status == 1 & d$time <= horizon)
+  d <- d[d$weight > 0, ]
+  fit <- glm(y ~ lp, quasibinomial("cloglog"), d, weights = weight, control = list(epsilon = 1e-15, maxit = 99))
+  c(coef(fit)[["lp"]], sqrt(sandwich::sandwich(fit)["lp", "lp"]))
+}

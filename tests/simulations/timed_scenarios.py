@@ -12,7 +12,7 @@ import pandas as pd
 from scipy.optimize import brentq
 
 from tests.simulations.scenarios import MOST_PARTICIPANTS, Scenario, Studies, log_uniform
-from tests.simulations.truths import risk_of_log_hazard, true_timed_performance
+from tests.simulations.truths import risk_of_log_hazard, slope_at_horizon, true_timed_performance
 
 CENSORED_BY_HORIZON = {"none": (0, 0), "light": (0.02, 0.15), "heavy": (0.1, 0.7)}
 STARTING_AGE = 50
@@ -195,8 +195,10 @@ class TimedScenario(Scenario):
         if self.steps:
             visits = (np.arange(min(self.steps, TIED_STEPS) + 1) / self.steps) ** power
         truths = true_timed_performance(true_lp, lp, observed, visits)
-        # Here the unweighted c depends on which pairs an estimator chooses to compare.
-        if self.entry != "none" or (self.competing and (self.censoring != "none" or self.ending_early)):
+        if self.competing:
+            return truths | {"c": truths["c_uno"], "slope": slope_at_horizon(true_lp, lp)}
+        # Here Harrell's c depends on which pairs an estimator chooses to compare.
+        if self.entry != "none":
             del truths["c"]
         return truths
 

@@ -51,6 +51,16 @@ def cox_slope(density, survival, lp, weights):
     return slope
 
 
+def slope_at_horizon(true_lp, lp):
+    """Of the complementary log–log regression of the true risks on `lp`."""
+    risk, x, line = risk_of_log_hazard(true_lp), np.column_stack([np.ones(len(lp)), lp]), np.array([0.0, 1.0])
+    for _ in range(10):
+        hazard = np.exp((x @ line).clip(-30, 5))
+        score = x.T @ (hazard * (risk / -np.expm1(-hazard) - 1))
+        line += np.linalg.solve(x.T * (hazard**2 / np.expm1(hazard)) @ x, score).clip(-1, 1)
+    return line[1]
+
+
 def true_timed_performance(true_lp, lp, observed, visits):
     """Up to the horizon, among those who are event-free at the start.
 

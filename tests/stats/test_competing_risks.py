@@ -111,7 +111,7 @@ def test_each_studys_validation_agrees_with_r_under_its_own_censoring(heavily_ce
         ours = table["estimate"][study]
         for measure in ("c", "oe", "scaled_brier"):
             assert ours[measure] == pytest.approx(IN_R[f"{study} {measure}"], abs=1e-9)
-        slope = IN_R[f"{study} slope estimate"][1], IN_R[f"{study} slope se"]
+        slope = IN_R[f"{study} slope"]
         in_r = {"slope": slope, "auc": IN_R[f"{study} auc"], "brier": IN_R[f"{study} brier"]}
         for measure, (value, se) in in_r.items():
             assert ours[measure] == pytest.approx(value, abs=1e-6)

@@ -54,6 +54,8 @@ def update_models(
     for before in validated:
         model, tested = before.scorer, cohort.restricted(before.rows)
         assert isinstance(model, Model)
+        if model.given.risk:
+            tested = tested.predicting(tested.endpoint.for_bare_risks())
         recipes, fitted = recipes_for(model), None
         try:
             require_events(tested)

@@ -60,6 +60,7 @@ def methods(result: Updates, endpoint: Endpoint) -> Method | None:
         "than a new intercept, and that of a t test, on k − 1 degrees of freedom for k studies, that the "
         "intercept is right on average.",
         _untested(result.table).any() and UNTESTED,
+        any(update.model.given.risk for update in result.updates) and words(endpoint).bare_risks,
         any(len(update.model.coding.terms) == 1 for update in result.updates)
         and "For a model of one term, a new slope is already a refit.",
         any(not update.model.gives_risks for update in result.updates)
