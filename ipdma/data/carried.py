@@ -87,7 +87,9 @@ def _shared_settings(settings: Params, name: str, harmoniser: Harmoniser | None)
                 del kept[key]
         shared = Derivation(**kept)
         odd = [part for part in harmoniser.parts if _reads_otherwise(name, part.own(name), shared)]
-        kept["differs_in"] = [study for part in odd for study in harmoniser.study_names[part.studies]]
+        studies = [study for part in odd for study in harmoniser.study_names[part.studies]]
+        renamed = declared(settings, settings.study or "").map.items()
+        kept["differs_in"] = [*studies, *(code for code, target in renamed if target in studies)]
     return Derivation(**kept)
 
 

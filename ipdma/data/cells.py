@@ -17,10 +17,14 @@ from ipdma.params.text import fold, some
 # R, SPSS, Stata, SAS, Excel and databases write these for a missing value. `None` is not among them.
 _MISSING_WORD = re.compile(r"na|n/a|n\.a|nan|<na>|null|\?|\.|\.[a-z_]|#n/a|#null!|\\n")
 MOST_BANDS = 10
-YES, NO = ("1", "true", "yes", "y"), ("0", "false", "no", "n")
+YES, NO = ("1", "true", "yes", "y", "checked"), ("0", "false", "no", "n", "unchecked")
 HOLDS_DATES = (
     "`{}` holds dates, which are neither numbers nor categories. Use the days between two dates, as in "
     "`days: {{derive: exit - entry}}`."
+)
+HAS_TWINS = (
+    "`{}` has codes that differ only in a last 0, such as 250.1 and 250.10, which a `map` or an expression "
+    "would take for one number. Put a letter before each code, in the file and in the settings."
 )
 
 Place = Callable[[int], str]
@@ -34,6 +38,12 @@ def code_key(code: str) -> str:
     """What all spellings of one value have in common, be it a number or a word."""
     number = as_number(code)
     return fold(code) if math.isnan(number) else number_text(number)
+
+
+def has_twins(codes: Iterable[str]) -> bool:
+    """Whether two differ only in their last zeros, as the diagnoses 250.1 and 250.10 do."""
+    decimals = {code for code in codes if re.fullmatch(r"[0-9]+\.[0-9]+", code)}
+    return len({code.rstrip("0") for code in decimals}) < len(decimals)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +64,8 @@ class Cells:
     """As the settings give it for the file."""
     days_per_unit: float | None = None
     """Known if the numbers are times between dates: 1 for days, 365.25 for years."""
+    stored_as: Mapping[str, str] = field(default_factory=dict)
+    """The dates that are stored as short numbers, by `code_key`. Stata shows the code -9 as 1959-12-23."""
 
     @classmethod
     def of_numbers(cls, name: str, place: Place, numbers: np.ndarray) -> "Cells":
@@ -96,6 +108,10 @@ class Cells:
         """Whether it is mostly numbers but not wholly, as when a spreadsheet has made 3/4 a date."""
         return bool(0 < 2 * self.is_word.sum() < (~self.empty).sum())
 
+    def is_as_written(self) -> bool:
+        """Whether its words are codes that would otherwise be numbers."""
+        return any(math.isfinite(as_number(word)) for word in self.words_used())
+
     def has_written_dates(self) -> bool:
         return bool(self.is_word.any() and self.by_word(read_dates(self.words).is_date, False).any())
 
@@ -105,8 +121,9 @@ class Cells:
 
     def matches(self, codes: Iterable[str]) -> np.ndarray:
         """The cells that hold one of these values, or whose label does."""
-        keys = set(map(code_key, codes))
-        keys |= {key for key, label in self.labels.items() if code_key(label) in keys}
+        keys = set(map(fold, codes))
+        wanted = set(map(code_key, keys))
+        keys |= {key for key, label in self.labels.items() if code_key(label) in wanted}
         numbers = [number for number in map(as_number, keys) if not math.isnan(number)]
         return np.isin(self.numbers, numbers) | self.where_word(lambda word: fold(word) in keys)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from ipdma.data.cells import NO, YES, Cells, code_key, is_missing_word
+from ipdma.data.cells import NO, YES, Cells, code_key, has_twins, is_missing_word
 from ipdma.data.spelling import as_number, number_text
 from ipdma.data.variable import Variable
 from ipdma.params.text import some
@@ -66,9 +66,15 @@ def check_range(cells: Cells, bounds: tuple[float, float] | None, advice: str) -
 
 
 def as_levels(cells: Cells, levels: Sequence[str], advice: str) -> pd.Categorical:
-    codes = np.full(len(cells.numbers), -1, np.int16)
+    codes, are_codes = np.full(len(cells.numbers), -1, np.int16), has_twins(levels)
     for position, level in enumerate(levels):
-        codes[cells.matches([level])] = position
+        rows = cells.matches([level])
+        if are_codes and (unclear := rows & (codes >= 0)).any():
+            advice = "Store the codes as text, and list them in `levels`."
+            raise cells.error(
+                unclear, "has categories that differ only in a last 0, but holds the number", advice
+            )
+        codes[rows] = position
     if (other := (codes < 0) & ~cells.empty).any():
         raise cells.error(other, f"has the categories {some(levels)}, but holds", advice)
     return pd.Categorical.from_codes(codes, list(levels))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from ipdma.data.cells import HOLDS_DATES, Cells
+from ipdma.data.cells import HOLDS_DATES, Cells, code_key
 from ipdma.data.date_spelling import (
     DAYS_IN,
     SECONDS_A_DAY,
@@ -66,7 +66,9 @@ def days_between(start: np.ndarray, end: np.ndarray) -> np.ndarray:
 
 
 def on_date(cells: Cells, code: str) -> np.ndarray:
-    """The cells that hold the date that `code` is, however either is written."""
+    """The cells that hold the date that `code` is, however either is written or stored."""
+    if shown := cells.stored_as.get(code_key(code)):
+        return cells.where_word(shown.__eq__)
     wanted = read_dates([code]) if np.isnan(as_number(code)) else None
     if wanted is None or wanted.day_first[0] != wanted.month_first[0]:
         return np.zeros(len(cells.numbers), bool)

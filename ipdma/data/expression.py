@@ -9,7 +9,7 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from ipdma.data.cells import Cells, chosen
+from ipdma.data.cells import HAS_TWINS, Cells, chosen
 from ipdma.data.dates import as_dates, days_between, days_since_1970, holds_dates
 from ipdma.data.read import read_table
 from ipdma.data.spelling import as_number
@@ -57,6 +57,8 @@ class Expression:
     def evaluate(self, frame: pd.DataFrame) -> np.ndarray:
         """Numbers, or 1, 0 and NaN for a condition."""
         table = read_table(frame[[name for name in self.names if name in frame] or list(frame)])
+        for name in filter(table.has_twin_codes, self.names):
+            raise DataError(HAS_TWINS.format(name))
         return self.cells([table.cells(name) for name in self.names]).only_numbers()
 
     def cells(self, inputs: Sequence[Cells]) -> Cells:

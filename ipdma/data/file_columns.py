@@ -61,6 +61,8 @@ class _ProjectColumns:
         self.fetched.append(name)
         return self._harmoniser.column(name).take(self._rows)
 
+    codes = cells
+
 
 class _File:
     """A model file, applied to the project's columns."""

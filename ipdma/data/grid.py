@@ -6,16 +6,18 @@ import warnings
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ipdma.data.spelling import as_number, number_text
+from ipdma.data.formulas import uncalculated_columns
+from ipdma.data.spelling import as_number
 from ipdma.data.table import Column, Table, check_size
+from ipdma.data.typed import cell_text, is_number
 from ipdma.errors import DataError
 from ipdma.params.data import Reading
 from ipdma.params.text import fold, open_text, some, tidy
@@ -24,6 +26,10 @@ Row = tuple[int, list[str]]
 
 _SAMPLED_ROWS = 100
 _CELLS_AT_ONCE = 200_000
+_UNCALCULATED = (
+    "holds formulas that were never calculated. Open the workbook in Excel and save it. In LibreOffice, "
+    "press Ctrl+Shift+F9 first."
+)
 
 
 def read_delimited(path: Path, reading: Reading) -> Table:
@@ -93,14 +99,15 @@ def read_workbook(path: Path, reading: Reading) -> Table:
             f"{path.name} has the sheets {some(book.sheet_names)}. Name the one to read: `read: "
             f"{{sheet: NAME}}`."
         )
-    decimal = reading.decimal
     cells = tables[0].to_python(skip_empty_area=False)
-    rows = ((line, [_cell_text(cell, decimal) for cell in row]) for line, row in enumerate(cells, start=1))
-    return Table(path.name, *_columns(path.name, "row", rows, reading), "row", reading)
-
-
-def _cell_text(cell: Any, decimal: str | None) -> str:
-    return number_text(cell).replace(".", decimal or ".") if isinstance(cell, float) else str(cell)
+    rows = ((line, [*map(cell_text, row)]) for line, row in enumerate(cells, start=1))
+    columns, lines = _columns(path.name, "row", rows, reading)
+    uncalculated, body = uncalculated_columns(path, tables[0].name), [cells[line - 1] for line in lines]
+    for position, column in enumerate(columns):
+        typed = np.array([is_number(row[position]) for row in body], bool)
+        problem = _UNCALCULATED if position in uncalculated else None
+        columns[position] = replace(column, typed_numbers=typed, problem=problem)
+    return Table(path.name, columns, lines, "row", reading)
 
 
 def _columns(
@@ -121,7 +128,8 @@ def _columns(
         # R's write.table gives the column of row names no heading.
         if start and all(len(cells) == len(header) + 1 and cells[-1].strip() for _, cells in start):
             header = ["", *header] if start[0][1][0] == "1" else header
-    while header and not tidy(header[-1]):
+    # In text, a cell beyond the names may be a slipped separator. In a workbook it is a note in the margin.
+    while unit == "line" and header and not tidy(header[-1]):
         header.pop()
     width, lines = len(header), array("i")
     columns: list[list[pa.Array]] = [[] for _ in header]

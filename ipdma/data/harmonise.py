@@ -1,21 +1,23 @@
 """Give each column the same name, codes and unit in every study, and keep a record of how."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
-from ipdma.data.cells import Cells, stack
+from ipdma.data.cells import HAS_TWINS, NO, YES, Cells, code_key, has_twins, stack
 from ipdma.data.dates import check_unit
 from ipdma.data.expression import Expression
 from ipdma.data.history import Step
 from ipdma.data.sources import Part, Sources
+from ipdma.data.spelling import number_text
 from ipdma.data.steps import Steps, stored_unit
 from ipdma.errors import DataError
 from ipdma.params import Params, limits
 from ipdma.params.data import Harmonising, VariableParams
 from ipdma.params.expression import compared_with, parse, replacements
-from ipdma.params.text import fold
+from ipdma.params.text import fold, some
 
 
 def declared(settings: Params, name: str) -> VariableParams:
@@ -49,11 +51,16 @@ class Harmoniser:
 
     def __init__(self, settings: Params, sources: Sources) -> None:
         self.study_names = np.array(list(sources.supplied), object)
-        self.parts = [PartHarmoniser(settings, part) for part in sources.parts]
+        self.parts = [PartHarmoniser(settings, part, sources.parts) for part in sources.parts]
         self.study = np.concatenate([part.study for part in sources.parts])
 
     def column(self, name: str) -> Cells:
-        return stack(name, [part.column(name) for part in self.parts])
+        columns = [part.column(name) for part in self.parts]
+        cells = stack(name, columns)
+        for part, own in zip(self.parts, columns, strict=True):
+            if cells.labels and not part.has_agreed_codes(own, cells):
+                return replace(cells, labels={})
+        return cells
 
     def out_of_range(self, name: str) -> Cells:
         """The values outside the column's `range`; all other cells are empty."""
@@ -95,9 +102,9 @@ class Harmoniser:
 
 
 class PartHarmoniser(Steps):
-    def __init__(self, settings: Params, part: Part) -> None:
+    def __init__(self, settings: Params, part: Part, all_parts: Sequence[Part] = ()) -> None:
         super().__init__(part.study)
-        self.settings, self.part = settings, part
+        self.settings, self.part, self._all_parts = settings, part, all_parts
         self.studies = np.flatnonzero(np.bincount(part.study))
         self.raw: dict[str, Cells] = {}
         """The columns that were read from the file, before `derive`, `map` and `factor`."""
@@ -141,6 +148,33 @@ class PartHarmoniser(Steps):
     def own(self, name: str) -> Harmonising:
         return self.part.own.variables.get(name, Harmonising())
 
+    def has_agreed_codes(self, own: Cells, pooled: Cells) -> bool:
+        """Whether the other files' labels can stand for this one's codes. If not, all stay codes.
+
+        That is an error where the labels alone make the column categories, which may be coded either way.
+        """
+        name, given = pooled.name, self.own(self.as_declared(pooled.name))
+        foreign = [code for code in pooled.labels if code not in own.labels]
+        says_the_same = [
+            code
+            for code in foreign
+            for words in (YES, NO)
+            if {code, code_key(pooled.labels[code])} <= {*words}
+        ]
+        rows = replace(own, labels={}).matches(set(foreign) - set(says_the_same))
+        if given.derive or any(given.map.values()) or not rows.any():
+            return True
+        codes = set(map(number_text, pd.unique(pooled.numbers[~np.isnan(pooled.numbers)])))
+        shared, is_named = declared(self.settings, self.as_declared(name)), self._outcome_codes(name)
+        if codes <= {*pooled.labels} and not (
+            codes <= {"0", "1"} or shared.type or shared.is_discrete or is_named
+        ):
+            labels = some(f"{code} is {label}" for code, label in pooled.labels.items())
+            advice = f"In another file, {labels}. Say what they mean here, in the study's `map`."
+            raise own.error(rows, "has no label for", advice)
+        self._note(name, "Codes have no labels here, so those of other files were not used")
+        return False
+
     def _harmonised(self, name: str, needed_by: tuple[str, ...]) -> Cells:
         shared, own = declared(self.settings, name), self.own(name)
         given = _overruled(shared, own)
@@ -173,13 +207,31 @@ class PartHarmoniser(Steps):
             self._note(name, f'Taken from the column "{source}"')
         if column.coded_missing is not None and (coded := column.coded_missing[self.part.rows]).any():
             self._note(name, "The file’s own missing-value codes read as missing", coded)
-        cells = replace(self.part.cells(source), name=name)
+        if self._is_as_written(name, source, given):
+            self._note(name, "Codes kept as written, since some differ only in a last 0")
+            cells = replace(self.part.table.codes(source).take(self.part.rows), name=name)
+        else:
+            cells = replace(self.part.cells(source), name=name)
         everywhere = (*self.settings.missing_codes, *self.part.own.missing_codes)
         meaningful = (*given.levels, *given.scores, *given.map, *self._outcome_codes(name))
         self.raw[name] = self._cleaned(
             cells, (*everywhere, *given.missing_codes), meaningful, stored_unit(given)
         )
         return self.raw[name]
+
+    def _is_as_written(self, name: str, source: str, given: VariableParams) -> bool:
+        """For categories in which any file, or the settings, tell 250.1 from 250.10."""
+        if has_twins(given.map):
+            raise DataError(HAS_TWINS.format(name))
+        if not given.is_discrete or any(given.map.values()):
+            return False
+        sources = [
+            (part.table, part.own.variables.get(name, given).source or source) for part in self._all_parts
+        ]
+        tables = dict.fromkeys([(self.part.table, source), *sources])
+        return has_twins(given.levels or given.scores) or any(
+            table.has_twin_codes(each) for table, each in tables
+        )
 
     def _outcome_codes(self, name: str) -> tuple[str, ...]:
         outcome = self.settings.outcome
@@ -195,4 +247,7 @@ class PartHarmoniser(Steps):
             return self._stored(
                 name, name, VariableParams(unit=shared.unit if is_limit(name, shared) else None)
             )
-        return self.column(other, needed_by)
+        cells = self.column(other, needed_by)
+        if declared(self.settings, cells.name).is_discrete and cells.is_as_written():
+            raise DataError(HAS_TWINS.format(other))
+        return cells

@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
-from ipdma.data.cells import MOST_BANDS, Cells, code_key, merge_spellings
+from ipdma.data.cells import MOST_BANDS, NO, YES, Cells, code_key, has_twins, merge_spellings
 from ipdma.data.conform import as_levels
 from ipdma.data.dates import refuse_dates
 from ipdma.data.spelling import as_number, number_text
@@ -46,10 +46,11 @@ def settle(
         _listed_categories(cells, given) if given.scores or given.levels else _found_categories(cells, given)
     )
     levels = list(values.categories)
+    known: dict[str, Any] = {"name": name, "label": label, "as_written": cells.is_as_written()}
     if given.scores:
         scores = tuple(given.scores.values())
         scored = "Scored: " + ", ".join(f"{a} as {b:g}" for a, b in zip(levels, scores, strict=True))
-        variable = Variable(name=name, label=label, kind="scored", levels=tuple(levels), scores=scores)
+        variable = Variable(**known, kind="scored", levels=tuple(levels), scores=scores)
         return Settled(variable, values, (scored,))
     if given.reference is not None:
         reference = _reference(cells, given.reference, levels)
@@ -64,7 +65,7 @@ def settle(
         actions.append(f"Spellings that differ only in case or spacing merged into {some(merged)}")
     scores = _binary_scores(cells, given, levels) if len(levels) == 2 else ()
     kind: Literal["binary", "categorical"] = "binary" if scores else "categorical"
-    variable = Variable(name=name, label=label, kind=kind, levels=tuple(levels), scores=scores, other=other)
+    variable = Variable(**known, kind=kind, levels=tuple(levels), scores=scores, other=other)
     return Settled(variable, values, tuple(actions), unnamed)
 
 
@@ -95,7 +96,8 @@ def _without_rare_categories(
 
 def _listed_categories(cells: Cells, given: VariableParams) -> pd.Categorical:
     listed = [tidy(level) for level in given.scores or given.levels]
-    if len(set(map(code_key, listed))) < len(listed) or len(listed) > limits.LEVELS:
+    key = fold if has_twins(listed) else code_key
+    if len(set(map(key, listed))) < len(listed) or len(listed) > limits.LEVELS:
         raise DataError(
             f"`{cells.name}` must list each category once, and at most {limits.LEVELS}: {some(listed)}."
         )
@@ -160,6 +162,9 @@ def _found_categories(cells: Cells, given: VariableParams) -> pd.Categorical:
             raise cells.error(cells.is_word, "looks like a measurement, but holds text:", advice)
     rank = {fold(level): position for position, level in reversed([*enumerate(cells.spelt_out().order)])}
     levels = sorted(found, key=lambda level: (rank.get(fold(level), len(rank)), _natural(level)))
+    is_yes_and_no = len(levels) == 2 and fold(levels[0]) in YES and fold(levels[1]) in NO
+    if is_yes_and_no and levels == sorted(levels, key=_natural):  # REDCap's Checked and Unchecked
+        levels.reverse()
     return values.set_categories(["0", "1"] if levels in (["0"], ["1"]) else levels)
 
 
@@ -178,13 +183,15 @@ def _refuse_abbreviations(cells: Cells, levels: list[str]) -> None:
 def _natural(level: str) -> tuple:
     """Numbers by size, also inside text, so that "<=20" comes before "20-50" and that before ">50"."""
     if not np.isnan(number := as_number(level)):
-        return ("", number, 0, "")
+        return ("", number, 0, level)
     before, digits, after = re.match(r"(?s)(\D*)(\d+(?:\.\d+)?)?(.*)", fold(level)).groups()  # type: ignore[union-attr]
     side = ("<" in before or "≤" in before) * -1 + (">" in before or "≥" in before)
     return (before.strip("<>=≤≥ "), float(digits or 0), side, after)
 
 
 def _reference(cells: Cells, reference: str, levels: list[str]) -> str:
+    if reference in levels:
+        return reference
     key = code_key(reference)
     for level in levels:
         if code_key(level) in (key, code_key(cells.labels.get(key, reference))):

@@ -33,6 +33,7 @@ from ipdma.data.usable import obstacles
 from ipdma.data.variable import Variable
 from ipdma.errors import ParamsError
 from ipdma.params import Params
+from ipdma.params.data import Harmonising
 from ipdma.params.load import require_keys
 from ipdma.params.text import some, suggestion, tidy
 from ipdma.stats.times import COMPETING
@@ -56,7 +57,7 @@ class Loading:
         self.findings: list[Finding] = []
         self.ids: Cells | None = None
         self.decisions: list[Step] = []
-        """How the outcome and the categories were read."""
+        """How the rows, the outcome and the categories were read."""
         self._frame: dict[str, np.ndarray | pd.Categorical] = {}
         self._variables: dict[str, Variable] = {}
         self._outcome_names = self.outcome.columns
@@ -67,6 +68,7 @@ class Loading:
         self._variable_names = [name for name in wanted if name not in self._outcome_names]
 
         self._sources = open_sources(settings, data)
+        self.decisions += self._sources.steps
         self._case_control = tuple(
             name for name, own in self._sources.own.items() if own.sampling == "case_control"
         )
@@ -177,6 +179,11 @@ class Loading:
         for name in [*settings.predictors, *self._variable_names]:
             if name in reserved:
                 self.problems.append(f"`{name}` is {reserved[name]}, so it cannot also be a predictor.")
+        if (
+            settings.id
+            and declared(settings, settings.id.column).as_given().keys() & Harmonising.model_fields.keys()
+        ):
+            self.problems.append(f"`{settings.id.column}` is the participant id, which is used as it stands.")
         for name in settings.predictors.keys() & settings.variables.keys():
             self.problems.append(f"`{name}` is under both `predictors` and `variables`. Keep one.")
         labels = Counter(self._labels[name] for name in settings.predictors if name in self._labels)

@@ -29,6 +29,9 @@ class Supplied(Protocol):
     def cells(self, name: str) -> Cells:
         """Raises a `DataError` if there is no such column."""
 
+    def codes(self, name: str) -> Cells:
+        """The same, with codes such as 250.10 as they are written."""
+
 
 @dataclass(frozen=True)
 class Answers:
@@ -276,15 +279,19 @@ class Patients(Steps):
 
     def _stored(self, name: str, origin: str, own: Derivation) -> Cells:
         everywhere = self._derivations.missing_codes if name in self._derivations.columns else ()
-        cells = replace(self._supplied.cells(origin), name=name)
+        cells = self._as_supplied(name, origin)
         cells = self._cleaned(
             cells, (*everywhere, *own.missing_codes), (*own.levels, *own.map), stored_unit(own)
         )
         return _by_label(cells, self._derivations[name].choices)
 
+    def _as_supplied(self, name: str, origin: str) -> Cells:
+        as_written = name in self._variables and self._variables[name].as_written
+        return replace((self._supplied.codes if as_written else self._supplied.cells)(origin), name=name)
+
     def _as_it_stands(self, name: str) -> Cells:
         own = self._own(name)
-        cells = replace(self._supplied.cells(name), name=name)
+        cells = self._as_supplied(name, name)
         return spelt_as(own.levels, self._cleaned(cells, (), (*own.levels, *own.map), stored_unit(own)))
 
     def _taken(self, given: Cells) -> Cells:

@@ -207,7 +207,7 @@ def _weighted_terms(
 
 def _indicator(variable: Variable, level: str) -> Term:
     name, levels = variable.name, variable.levels
-    scores = {other: float(code_key(other) == code_key(level)) for other in levels}
+    scores = {other: float(variable.key(other) == variable.key(level)) for other in levels}
     if variable.kind == "continuous" and not np.isnan(as_number(level)):
         factor: Factor = Formula(text=f"`{name}` == {as_number(level)!r}")
     elif any(scores.values()):
@@ -293,8 +293,9 @@ def _respelt(factor: Factor, cohort: Cohort) -> Factor:
     """The same factor for these data, which may spell its categories differently."""
     if not isinstance(factor, Score):
         return factor
-    spelling = {code_key(level): level for level in cohort.variables[factor.column].levels}
-    scores = {spelling.get(code_key(level), level): score for level, score in factor.scores.items()}
+    variable = cohort.variables[factor.column]
+    spelling = {variable.key(level): level for level in variable.levels}
+    scores = {spelling.get(variable.key(level), level): score for level, score in factor.scores.items()}
     return Score(column=factor.column, scores=scores)
 
 

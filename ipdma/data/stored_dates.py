@@ -1,7 +1,7 @@
 """The numbers that Stata, SPSS, SAS and R keep dates and durations as, turned into text."""
 
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 from zoneinfo import available_timezones
@@ -70,53 +70,30 @@ _DISPLAY_FORMATS: dict[str, dict[str, Spell]] = {
 }
 
 
-def as_displayed(values: pd.Series, program: str, display_format: str, codes: Collection[Any]) -> pd.Series:
-    """Text if the column's format shows dates or durations. Its labelled `codes` stay numbers."""
-    for pattern, spell in _DISPLAY_FORMATS[program].items():
-        if re.fullmatch(pattern, display_format) and pd.api.types.is_numeric_dtype(values):
-            texts, coded = pd.Series(_spelt(values, spell), values.index, object), values.isin(list(codes))
-            texts[coded] = values[coded].map(number_text).astype(object)
-            return texts
-    return values
+def displayed_spelling(program: str, display_format: str) -> Spell | None:
+    """None unless the format shows dates or durations."""
+    formats = _DISPLAY_FORMATS[program].items()
+    return next((spell for pattern, spell in formats if re.fullmatch(pattern, display_format)), None)
 
 
-def _spelt(values: Any, spell: Spell) -> np.ndarray:
+def r_spelling(classes: Sequence[str], units: Sequence[str], zones: Sequence[str]) -> Spell | None:
+    """From a vector's attributes. None unless it holds dates or durations."""
+    if "Date" in classes:
+        return _counted_from(0, 1)
+    if "POSIXct" in classes:
+        return partial(_on_the_clock, zones[0] if zones and zones[0] in available_timezones() else "UTC")
+    if "difftime" in classes and units:
+        return _durations(unit_of_time(units[0]) or units[0])
+    return _durations("seconds") if {"Duration", "Interval", "ITime"} & set(classes) else None
+
+
+def spelt(values: Any, spell: Spell) -> np.ndarray:
     codes, distinct = pd.factorize(values)
     return np.array([*spell(np.asarray(distinct, float)), None], object)[codes]
 
 
-def _r_numbers(values: np.ndarray) -> np.ndarray:
-    """R's latest of no dates is -Inf."""
-    numbers = np.ma.filled(values.astype(float), np.nan)
-    return np.where(np.isfinite(numbers), numbers, np.nan)
-
-
-def _r_date(values: np.ndarray, _: Mapping[str, Any]) -> np.ndarray:
-    return _spelt(_r_numbers(values), _counted_from(0, 1))
-
-
-def _r_date_time(values: np.ndarray, attributes: Mapping[str, Any]) -> np.ndarray:
-    zone = str(attributes.get("tzone", [""])[0])
-    zone = zone if zone in available_timezones() else "UTC"
-
-    def on_its_clock(seconds: np.ndarray) -> list[str]:
-        # The limit of pandas' times is 292 years from 1970.
-        times = pd.to_datetime(seconds.clip(-9e9, 9e9), unit="s", utc=True).round("ms").tz_convert(zone)
-        beyond = _counted_from(0, SECONDS_A_DAY)(seconds)
-        return np.where(np.abs(seconds) < 9e9, times.astype(str), beyond).tolist()
-
-    return _spelt(_r_numbers(values), on_its_clock)
-
-
-def _r_duration(values: np.ndarray, attributes: Mapping[str, Any]) -> np.ndarray:
-    """lubridate's durations name no unit, and are seconds."""
-    unit = str(attributes.get("units", ["secs"])[0])
-    return _spelt(_r_numbers(values), _durations(unit_of_time(unit) or unit))
-
-
-R_CLASSES: dict[str | bytes, Callable[..., np.ndarray]] = {
-    "Date": _r_date,
-    "POSIXct": _r_date_time,
-    "difftime": _r_duration,
-    "Duration": _r_duration,
-}
+def _on_the_clock(zone: str, seconds: np.ndarray) -> list[str]:
+    # The limit of pandas' times is 292 years from 1970.
+    times = pd.to_datetime(seconds.clip(-9e9, 9e9), unit="s", utc=True).round("ms").tz_convert(zone)
+    beyond = _counted_from(0, SECONDS_A_DAY)(seconds)
+    return np.where(np.abs(seconds) < 9e9, times.astype(str), beyond).tolist()

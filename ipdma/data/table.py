@@ -10,7 +10,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ipdma.data.cells import Cells, Place, code_key, is_missing_word, merge_spellings
+from ipdma.data.cells import Cells, Place, code_key, has_twins, is_missing_word, merge_spellings
 from ipdma.data.spelling import as_numbers, decimal_marks, number_text
 from ipdma.errors import DataError
 from ipdma.params import limits
@@ -30,14 +30,30 @@ class Column:
     order: tuple[str, ...] = ()
     coded_missing: np.ndarray | None = None
     """The cells that the file itself declares missing. They are null in `values`."""
+    typed_numbers: np.ndarray | None = None
+    """Among text, the cells that the file stores as numbers. Their decimal mark is a point."""
+    stored_as: Mapping[str, str] = field(default_factory=dict)
+    """As in `Cells`."""
+    problem: str | None = None
+    """Why it cannot be used, which matters only once it is. It follows the column's name in a message."""
 
     @property
     def is_text(self) -> bool:
         return not (pa.types.is_floating(self.values.type) or pa.types.is_integer(self.values.type))
 
     def take(self, rows: np.ndarray) -> "Column":
-        coded = None if self.coded_missing is None else self.coded_missing[rows]
-        return replace(self, values=self.values.take(rows), coded_missing=coded)
+        coded, typed = (
+            None if mask is None else mask[rows] for mask in (self.coded_missing, self.typed_numbers)
+        )
+        return replace(self, values=self.values.take(rows), coded_missing=coded, typed_numbers=typed)
+
+    def written(self) -> "Column":
+        """Without the cells that are stored as numbers."""
+        if self.typed_numbers is None:
+            return self
+        return replace(
+            self, values=pc.if_else(self.typed_numbers, pa.scalar(None, self.values.type), self.values)
+        )
 
     def distinct_texts(self) -> tuple[np.ndarray, pa.Array]:
         """Each row's position among the distinct, trimmed texts. A null is an empty text."""
@@ -56,6 +72,22 @@ def _place(unit: str, lines: np.ndarray, source: str, row: int) -> str:
     return f"{unit} {lines[row]} of {source}"
 
 
+def _by_name(columns: Sequence[Column]) -> dict[str, Column]:
+    """Those that have a name. One that repeats a name is numbered, and neither can be used."""
+    counts, named = Counter(tidy(column.name) for column in columns), {}
+    for position, column in enumerate(columns, start=1):
+        if not (name := tidy(column.name)):
+            continue
+        if counts[name] > 1:
+            problem = (
+                f'is unclear, since there is more than one column called "{name}". Rename or remove one.'
+            )
+            name = f"{name} (column {position})" if name in named else name
+            column = replace(column, name=name, problem=problem)
+        named[name] = column
+    return named
+
+
 class Table:
     """Columns are found whatever the case of their names. Errors name the column and the line."""
 
@@ -72,14 +104,9 @@ class Table:
         self._usual_marks = usual_marks
         self.source, self.lines, self.unit, self.reading = source, lines, unit, reading or Reading()
         self.place: Place = partial(_place, unit, lines, source)
-        named = [(tidy(column.name), column) for column in columns if tidy(column.name)]
-        self._columns = dict(named)
         check_size(source, len(lines), len(columns))
-        if repeated := [name for name, count in Counter(name for name, _ in named).items() if count > 1]:
-            raise DataError(
-                f"{source} has more than one column called {some(repeated)}. Rename or remove one."
-            )
-        if not len(lines) or not named:
+        self._columns = _by_name(columns)
+        if not len(lines) or not self._columns:
             raise DataError(f"{source} has no rows of data.")
 
     def __len__(self) -> int:
@@ -116,22 +143,30 @@ class Table:
             raise DataError(f"{self.source} has no column `{name}`.{hint}")
         return self._columns[found[0]]
 
+    def _usable(self, name: str) -> Column:
+        column = self.column(name)
+        if column.problem:
+            raise DataError(f"`{tidy(column.name)}` in {self.source} {column.problem}")
+        return column
+
     @cached_property
     def _decimal_marks(self) -> Set[str]:
-        texts = [column.values[:_SAMPLED_ROWS] for column in self._columns.values() if column.is_text]
+        texts = [
+            column.written().values[:_SAMPLED_ROWS] for column in self._columns.values() if column.is_text
+        ]
         sample = pa.concat_arrays([text.cast(pa.large_string()).combine_chunks() for text in texts])
         return decimal_marks(pc.utf8_trim_whitespace(sample.drop_null())) or self._usual_marks
 
     def cells(self, name: str) -> Cells:
         """Words such as `NA` are still words here."""
-        column = self.column(name)
+        column = self._usable(name)
         labels = {code_key(code): tidy(label) for code, label in column.value_labels.items() if tidy(label)}
         if not column.is_text:
             numbers = column.values.cast(pa.float64(), safe=False).to_numpy()
             infinite = np.isinf(numbers)
             finite = np.where(infinite, np.nan, numbers)
             return Cells(name, self.place, finite, infinite.astype(np.int8) - 1, ("infinity",), labels)
-        codes, texts = column.distinct_texts()
+        codes, texts = column.written().distinct_texts()
         numbers, undecided = as_numbers(texts, self.reading.decimal, self._decimal_marks)
         if undecided.any():
             row = int(np.argmax(undecided[codes]))
@@ -141,18 +176,32 @@ class Table:
             )
         others = np.flatnonzero(np.isnan(numbers))
         words = tuple(map(tidy, texts.take(others).to_pylist()))
-        word_codes = np.full(len(texts), -1, np.int8 if len(words) < 128 else np.int32)
+        word_codes = np.full(len(texts), -1, np.int8 if len(words) < 127 else np.int32)
         word_codes[others] = [position if word else -1 for position, word in enumerate(words)]
-        return Cells(
-            name,
-            self.place,
-            numbers[codes],
-            word_codes[codes],
-            words,
-            labels,
-            column.order,
-            self.reading.dates,
-        )
+        numbers, word_codes = numbers[codes], word_codes[codes]
+        if (typed := column.typed_numbers) is not None and typed.any():
+            numbers[typed] = column.values.filter(typed).cast(pa.float64()).to_numpy()
+            word_codes[np.isinf(numbers)], words = len(words), (*words, "infinity")
+            numbers[np.isinf(numbers)] = np.nan
+        known = {"order": column.order, "date_order": self.reading.dates, "stored_as": column.stored_as}
+        return Cells(name, self.place, numbers, word_codes, words, labels, **known)
+
+    def codes(self, name: str) -> Cells:
+        """With every text as a word, so that 250.1 and 250.10 stay apart."""
+        column = self._usable(name)
+        if not column.is_text or column.value_labels:
+            return self.cells(name)
+        codes, texts = column.distinct_texts()
+        words = tuple(map(tidy, texts.to_pylist()))
+        codes = np.where(np.array([*map(bool, words)])[codes], codes, -1)
+        return Cells(name, self.place, np.full(len(self), np.nan), codes, words, order=column.order)
+
+    def has_twin_codes(self, name: str) -> bool:
+        """Whether it writes a fraction in two ways. 1.0 beside 1.00 is more likely just 1."""
+        if name not in self or not self.column(name).is_text:
+            return False
+        texts = self.column(name).distinct_texts()[1]
+        return has_twins(texts.filter(pc.match_substring_regex(texts, r"\.0*[1-9]")).to_pylist())
 
     def values(self, name: str, missing_codes: Sequence[str] = ()) -> Cells:
         """The cells, with every missing value empty."""
@@ -166,7 +215,7 @@ class Table:
 
     def text(self, name: str) -> pd.Categorical:
         """Names as written, so `NA` and `007` stay. Only an empty cell is missing."""
-        column = self.column(name)
+        column = self._usable(name)
         codes, texts = column.distinct_texts()
         labels = {code_key(code): label for code, label in column.value_labels.items()}
         names = self._whole(texts).to_pylist()
@@ -177,7 +226,7 @@ class Table:
 
     def identifiers(self, name: str) -> np.ndarray:
         """A number for each distinct id, and -1 where there is none."""
-        codes, texts = self.column(name).distinct_texts()
+        codes, texts = self._usable(name).distinct_texts()
         encoded = pc.dictionary_encode(self._whole(texts))
         unknown = pc.is_in(pc.utf8_lower(texts), pa.array(["", "na", "nan", "n/a", ".", "?", "null"]))
         return np.where(unknown.to_numpy(zero_copy_only=False), -1, encoded.indices.to_numpy())[codes]

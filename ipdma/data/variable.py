@@ -5,8 +5,9 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
-from ipdma.data.cells import YES
+from ipdma.data.cells import YES, code_key
 from ipdma.params.section import Section
+from ipdma.params.text import fold
 
 
 class Variable(Section):
@@ -25,6 +26,8 @@ class Variable(Section):
     """One per level of a binary or scored variable: 0 and 1 for text, two numbers as they are."""
     other: str | None = None
     """The level that rare categories were merged into, and so that of any category which is not named."""
+    as_written: bool = False
+    """Whether its levels are codes that must be spelt exactly, as 250.1 and 250.10 must."""
     usual_range: tuple[float, float] | None = None
     """In a saved model: round limits around the values that it was built on."""
 
@@ -33,6 +36,10 @@ class Variable(Section):
         """A binary variable's label, with its second level unless that only says yes."""
         is_yes = self.levels[1].casefold() in YES and self.levels[0] != "2"
         return self.label if is_yes else f"{self.label}: {self.levels[1]}"
+
+    def key(self, level: str) -> str:
+        """What the spellings of one level have in common."""
+        return fold(level) if self.as_written else code_key(level)
 
     def with_usual(self, usual: tuple[float, float]) -> "Variable":
         """With a `usual_range` that takes this in too, as far as the declared range allows."""

@@ -16,9 +16,13 @@ NAMED_SHAPES: dict[str, dict[str, Any]] = {
     "quadratic": {"powers": [1, 2]},
 }
 
+_SWITCH_WORDS = {"yes": True, "on": True, "true": True, "no": False, "off": False, "false": False}
+
 
 def _switch(given: Any) -> Any:
-    """`true` takes the defaults."""
+    """`true` takes the defaults. So do `yes` and `on`, as for any other key that is true or false."""
+    if isinstance(given, str):
+        given = _SWITCH_WORDS.get(given.lower(), given)
     return ({} if given else None) if isinstance(given, bool) else given
 
 
@@ -125,7 +129,7 @@ class BuildingParams(CommonParams):
     """For a continuous predictor: `linear`, `spline`, `log`, `sqrt`, `quadratic`, or the keys of a shape."""
     interactions: tuple[Annotated[tuple[str, str], BeforeValidator(_pair)], ...] = ()
     """Pairs of predictors, each written as `age:sex`. `linear(age):sex` leaves out age's shape."""
-    selection: Selection | None = None
+    selection: Annotated[Selection | None, BeforeValidator(_switch)] = None
     """How the model's predictors are chosen among `predictors`. Without it, all are kept."""
     bootstrap: Annotated[Bootstrap | None, BeforeValidator(_switch)] = None
     """Internal validation of the whole procedure: `true`, a number of resamples, or these keys."""

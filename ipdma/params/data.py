@@ -6,10 +6,12 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from ipdma.params import limits
 from ipdma.params.expression import ExpressionText
-from ipdma.params.section import CommonParams, InputFile, Section
+from ipdma.params.section import CommonParams, InputFile, Section, Written
 
 
 def _as_code(value: Any) -> Any:
+    if isinstance(value, Written):
+        return value.text
     return str(value).lower() if isinstance(value, bool) else value
 
 

@@ -22,6 +22,12 @@ class Inherited(str):
     folder: Path
 
 
+class Written(float):
+    """A number that knows its spelling, since as a code 250.10 is not 250.1."""
+
+    text: str
+
+
 def _beside_params_file(given: Any, as_path: ValidatorFunctionWrapHandler, info: ValidationInfo) -> Path:
     folder = given.folder if isinstance(given, Inherited) else (info.context or {}).get("folder", Path.cwd())
     path = as_path(given.replace("\\", "/") if isinstance(given, str) else given)

@@ -10,7 +10,7 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode
 
 from ipdma.errors import DataError, ParamsError
 from ipdma.params import limits
-from ipdma.params.section import Inherited
+from ipdma.params.section import Inherited, Written
 from ipdma.params.text import read_text, visible
 
 Key = tuple[str | int, ...]
@@ -122,7 +122,9 @@ class YamlFile:
             if _INTEGER.fullmatch(text):
                 return int(text)
             if _FLOAT.fullmatch(text):
-                return float(text)
+                number = Written(text)
+                number.text = text
+                return number
         if self._inherited:
             text = Inherited(text)
             text.folder = self.path.parent

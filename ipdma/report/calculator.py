@@ -46,6 +46,13 @@ def _cell(value: str, label: str | None = None) -> dict[str, Any]:
     return {"number": None if math.isnan(number) else number, "keys": keys}
 
 
+def _level(variable: Variable | None, value: str, label: str | None = None) -> dict[str, Any]:
+    """A code that must be spelt exactly is no number."""
+    if variable and variable.as_written:
+        return {"number": None, "keys": [variable.key(value)]}
+    return _cell(value, label)
+
+
 def _constant(text: str) -> dict[str, Any]:
     """A date is its days since 1970, as in a date field."""
     days = read_dates([text]).either[0]
@@ -59,14 +66,16 @@ def _field(name: str, own: Derivation, variable: Variable | None, is_read: bool)
         listed = {code_key(text) for pair in choices.items() for text in pair}
         choices = choices | {level: level for level in variable.levels if code_key(level) not in listed}
     options = [
-        {"value": value, "text": _choice_text(value, text, own), "cell": _cell(value, text)}
+        {"value": value, "text": _choice_text(value, text, own), "cell": _level(variable, value, text)}
         for value, text in choices.items()
     ]
     has_words = any(math.isnan(as_number(value)) for value in choices)
     is_mapped = any(own.map.values()) and not own.derive
     if variable and variable.other and not own.derive:
         if not any(variable.other in (value, text, own.map.get(value)) for value, text in choices.items()):
-            options.append({"value": variable.other, "text": variable.other, "cell": _cell(variable.other)})
+            options.append(
+                {"value": variable.other, "text": variable.other, "cell": _level(variable, variable.other)}
+            )
     elif is_read and has_words and not is_mapped and (own.derive or not (own.levels or variable)):
         options.append({"value": ANY_OTHER, "text": ANY_OTHER, "cell": _cell(ANY_OTHER)})
     changes_numbers = not options and (own.derive or own.factor)
@@ -107,7 +116,7 @@ def _column(name: str, own: Derivation, variable: Variable | None) -> dict[str, 
         "factor": own.factor,
         "range": variable.range if variable else own.range,
         "out_of_range": own.out_of_range,
-        "levels": [[level, _cell(level)] for level in variable.levels] if variable else [],
+        "levels": [[level, _level(variable, level)] for level in variable.levels] if variable else [],
         "other": variable.other if variable else None,
         "usual_range": variable.usual_range if variable else None,
         "is_shown": bool(variable and (own.derive or own.factor)),

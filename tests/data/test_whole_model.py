@@ -14,6 +14,7 @@ from ipdma.data.equation import Equation
 from ipdma.data.extremes import usual_range
 from ipdma.data.model_file import model_of
 from ipdma.errors import DataError, ParamsError
+from ipdma.report.calculator import calculator_plan
 from tests.data.raw_values import (
     EVERYTHING,
     OPEN,
@@ -42,6 +43,18 @@ def test_derived_values_give_the_same_risk():
     assert_allclose(risks(MODEL, derived_by_hand(RAW), derived="all"), risk_by_hand(RAW), rtol=1e-12)
     mixed = RAW.assign(chol=RAW["chol"] * 0.02586)
     assert_allclose(risks(MODEL, mixed, raw="all", derived="CHOL"), risk_by_hand(RAW), rtol=1e-12)
+
+
+def test_codes_that_differ_in_a_last_zero_have_their_own_risks():
+    codes = ["250.1", "250.10", "401.9"]
+    model = one("icd", {"type": "categorical"}, RAW.assign(icd=np.resize(codes, len(RAW))))
+    each = [risks(model, pd.DataFrame({"icd": [code]})).item() for code in codes]
+    assert len(set(each)) == 3
+    assert_allclose(risks(model, pd.DataFrame({"icd": codes})), each)
+    with pytest.raises(DataError, match="Store the codes as text"):
+        ipdma.predict(model, pd.DataFrame({"icd": [250.1]}))
+    options = calculator_plan(model)["fields"][0]["options"]
+    assert [option["cell"] for option in options] == [{"number": None, "keys": [code]} for code in codes]
 
 
 def test_only_what_is_open_is_asked_and_all_at_once():

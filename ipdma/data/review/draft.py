@@ -8,8 +8,7 @@ import pandas as pd
 
 from ipdma.data.cells import is_missing_word
 from ipdma.data.draft import yaml_path, yaml_text
-from ipdma.data.read import read_table
-from ipdma.data.review.sheet import NOT_REPORTED
+from ipdma.data.review.sheet import NOT_REPORTED, review_table
 from ipdma.data.table import Table
 from ipdma.errors import DataError
 from ipdma.params.review import Columns
@@ -54,7 +53,7 @@ WORDS = {*STUDY, *PAPER, "model", "stratum", "term", "adjusted"}
 
 
 def draft_review(table: Path, study: str | None = None, *, params_folder: Path) -> str:
-    data = read_table(table)
+    data, _ = review_table(table)
     study = data.column(study).name if study else _guess_study(data)
     rows = np.arange(len(data))
     paper = joining_paper_column(data, np.asarray(data.text(study), str) if study else rows.astype(str), rows)

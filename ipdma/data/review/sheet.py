@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -14,10 +15,12 @@ from ipdma.data.history import Query
 from ipdma.data.kinds import settle
 from ipdma.data.problems import Problems
 from ipdma.data.read import read_table
-from ipdma.data.sources import Part
+from ipdma.data.sources import Part, names_in, renamings
+from ipdma.data.stray_rows import without_stray_rows
+from ipdma.data.table import Table
 from ipdma.errors import DataError, ParamsError
 from ipdma.params import Params
-from ipdma.params.data import StudyParams
+from ipdma.params.data import Reading, StudyParams
 from ipdma.params.text import fold, suggestion
 
 NOT_REPORTED = ("NR", "N/R", "n.r.", "not reported", "-", "–", "—")
@@ -39,6 +42,11 @@ class Source:
     declared_independent: bool
 
 
+def review_table(path: Path, reading: Reading | None = None) -> tuple[Table, list[str]]:
+    """Without its notes, and what was left out. A row called "Overall" may be a result, so it stays."""
+    return without_stray_rows(read_table(path, reading), None, totals=False)
+
+
 class Sheet:
     """The table without its excluded studies. Bad cells gather in `problems`, to be named all at once."""
 
@@ -47,7 +55,9 @@ class Sheet:
             raise ParamsError(
                 "A review needs `data` to be one file: the table extracted from the publications."
             )
-        self.settings, self.table = settings, read_table(settings.data, settings.read)
+        self.settings = settings
+        self.table, self._changes = review_table(settings.data, settings.read)
+        self._changes += [f"{settings.study}: {step}" for step in renamings(settings, settings.study)]
         self.problems, self.queries = Problems(), list[Query]()
         if len(self.table) > MOST_ROWS:
             raise DataError(
@@ -83,7 +93,7 @@ class Sheet:
         return rows
 
     def names(self, column: str) -> np.ndarray:
-        names = self.table.text(column)[self.kept]
+        names = names_in(self.table, column, self.settings)[self.kept]
         if (empty := np.flatnonzero(names.isna())).size:
             raise DataError(
                 f"`{column}` is empty in {self.table.place(self.kept[empty[0]])}"
@@ -167,7 +177,7 @@ class Sheet:
         return Source(
             invented=self.settings.invented,
             excluded=dict(self.settings.exclude_studies),
-            changes=changes,
+            changes=(*self._changes, *changes),
             queries=tuple(self.queries),
             declared_independent=self.settings.independent_rows,
             classical_intervals=self.settings.prediction_interval == "classical",

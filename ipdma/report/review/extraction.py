@@ -41,7 +41,7 @@ def source_notes(source: Source) -> list[Block]:
         blocks += [Text("These studies were left out:"), Bullets(reasons, covers=["eligibility"])]
     if source.changes:
         blocks += [
-            Text("These columns were changed on reading:"),
+            Text("The table was changed on reading:"),
             Bullets(source.changes, covers=["extraction"]),
         ]
     if source.queries:
