@@ -67,9 +67,9 @@ def _columns(name: str, vector: RObject, size: int) -> Iterator[Column]:
         yield _column(name, vector)
     else:
         headings = next((each.value for each in vector.attribute("dimnames")[1:]), None)
-        for position, part in enumerate(values.reshape(-1, size)):
+        for position, cells in enumerate(values.reshape(-1, size)):
             heading = position + 1 if headings is None or position >= len(headings) else headings[position]
-            yield _column(f"{name}.{heading}", replace(vector, value=part))
+            yield _column(f"{name}.{heading}", replace(vector, value=cells))
 
 
 def _column(name: str, vector: RObject) -> Column:

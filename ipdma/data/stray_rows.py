@@ -34,7 +34,7 @@ def without_stray_rows(table: Table, study: str | None, *, totals: bool = True) 
             break
     sentences = []
     for kind in dict.fromkeys(kinds[kinds != ""]):
-        first, *others = np.flatnonzero(kinds == kind)
+        first, *others = np.flatnonzero(kinds == kind).tolist()
         more = f", and {len(others):,} more" if others else ""
         sentences.append(f"Left out as {kind}: {table.place(first)}{more}")
     return table.take(kinds == "") if sentences else table, sentences
@@ -46,9 +46,10 @@ def _empty(table: Table) -> np.ndarray:
         column = column if len(rows) == len(table) else column.take(rows)
         if column.is_text:
             codes, texts = column.distinct_texts()
-            rows = rows[np.asarray(pc.equal(texts, ""))[codes]]
+            is_empty = np.asarray(pc.equal(texts, ""))[codes]
         else:
-            rows = rows[np.asarray(column.values.is_null(nan_is_null=True))]
+            is_empty = np.asarray(column.values.is_null(nan_is_null=True))
+        rows = rows[is_empty if column.coded_missing is None else is_empty & ~column.coded_missing]
         if not len(rows):
             break
     return rows

@@ -183,8 +183,17 @@ class Table:
             numbers[typed] = column.values.filter(typed).cast(pa.float64()).to_numpy()
             word_codes[np.isinf(numbers)], words = len(words), (*words, "infinity")
             numbers[np.isinf(numbers)] = np.nan
-        known = {"order": column.order, "date_order": self.reading.dates, "stored_as": column.stored_as}
-        return Cells(name, self.place, numbers, word_codes, words, labels, **known)
+        return Cells(
+            name,
+            self.place,
+            numbers,
+            word_codes,
+            words,
+            labels,
+            order=column.order,
+            date_order=self.reading.dates,
+            stored_as=column.stored_as,
+        )
 
     def codes(self, name: str) -> Cells:
         """With every text as a word, so that 250.1 and 250.10 stay apart."""
