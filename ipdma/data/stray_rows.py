@@ -82,8 +82,7 @@ def _is_note(table: Table, row: int) -> bool:
     has_mark = len(filled) == 2 and bool(re.fullmatch(r"\D|.*:", filled[0][1]))
     if len(table.names) < 3 or len(filled) != 1 + has_mark:
         return False
-    is_prose = has_mark or not re.fullmatch(r"\w[\w.-]*", filled[0][1])
-    return is_prose and _is_new_word(table, filled[0][0], row)
+    return " " in filled[-1][1] and _is_new_word(table, filled[0][0], row)
 
 
 def _is_total(table: Table, row: int, kept: np.ndarray) -> bool:
