@@ -15,7 +15,8 @@ from ipdma.stats.slices import study_slices
 
 _SAMPLED_ROWS = 20_000
 _TOLERANCE = 1e-7
-_EVENTS_AT_A_VISIT = 5
+# With fewer on either side, chance could leave the horizon's own month without an event.
+_EVENTS_AT_A_VISIT = 10
 # As a share of the time to the horizon.
 _NEAR_A_VISIT = 0.02
 

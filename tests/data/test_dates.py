@@ -122,7 +122,7 @@ def test_studies_may_differ_in_format(tmp_path):
     for order, layout in {"day.csv": "%d/%m/%Y", "month.csv": "%m/%d/%Y"}.items():
         written(layout).to_csv(tmp_path / order, index=False)
     files = {path.name: path for path in tmp_path.iterdir()}
-    keys = {"outcome": OUTCOME, "variables": {"time": {"derive": "exit - entry"}}}
+    keys = {"outcome": OUTCOME | {"horizon": 92}, "variables": {"time": {"derive": "exit - entry"}}}
     cohort = load_cohort(settings(data=files, study=None, **keys))
     np.testing.assert_array_equal(cohort.frame["time"], np.tile(DAYS, len(files)))
 
@@ -359,6 +359,7 @@ def test_round_off_breaks_no_tie_and_passes_no_horizon():
 def test_times_equal_the_horizons_and_landmarks_that_they_stand_for():
     named = [2 / 3, 5 / 3, 1 / 7, 1 / 7 + 1 / 9]
     data = participants().assign(time=np.resize(named, 90) * (1 + np.resize([-1e-14, 0, 1e-14], 90)))
+    data[OUTCOME["column"]] = np.resize([1, 1, 0], 90)
     keys = {"horizons": [5 / 3], "landmarks": {"times": [1 / 7], "window": 1 / 9}}
     cohort = load(data, outcome=OUTCOME | {"horizon": 2 / 3}, **keys)
     np.testing.assert_array_equal(cohort.frame["time"], np.resize(named, 90))
