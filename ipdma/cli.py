@@ -70,8 +70,11 @@ def demo(
     import tempfile
 
     from ipdma.data.demo import write_demo
-    from ipdma.run.project import run_project
+    from ipdma.run.output import DEMO
+    from ipdma.run.project import check_formats, report_on
+    from ipdma.run.start import open_project
 
+    formats = check_formats(to)
     if project and project.exists() and any(project.iterdir()):
         raise ParamsError(f"{project} is not empty. Give --project a new folder, or use `ipdma run` on it.")
     with tempfile.TemporaryDirectory(prefix="ipdma-demo-") as scratch:
@@ -79,7 +82,7 @@ def demo(
         folder.mkdir(parents=True, exist_ok=True)
         params = write_demo(folder, variant, survival)
         try:
-            done = run_project(params, output=output, to=to, audience=audience, jobs=jobs)
+            done = report_on(open_project(params, None, audience), output, DEMO, formats, jobs)
         except StageError as error:
             if project:
                 raise
@@ -211,14 +214,13 @@ def predict(
         raise ParamsError(
             f"--confidence takes a level from 0.5 to below 1, such as 0.95, not {confidence:g}."
         )
-    if output and output.is_dir():
-        raise ParamsError(f"{output} is a folder. Give --output a file, such as {output / 'risks.csv'}.")
-    if output and output.exists() and any(output.samefile(given) for given in (model, data)):
-        raise ParamsError(f"--output would overwrite {output}, which this command reads.")
     from ipdma.analysis.predict import predict as predict_risks
     from ipdma.report.spreadsheet import write_csv
+    from ipdma.run.output import check_risks_file, refuse_to_replace_other_columns
     from ipdma.run.workspace import replacing
 
+    if output:
+        check_risks_file(output, read=[model, data])
     risks = predict_risks(
         model, data, group, confidence, raw=_names(raw or []), derived=_names(derived or [])
     )
@@ -228,6 +230,7 @@ def predict(
     output.parent.mkdir(parents=True, exist_ok=True)
     with replacing(output) as path:
         write_csv(risks, path)
+        refuse_to_replace_other_columns(output, path)
 
 
 @app.command()
@@ -242,11 +245,16 @@ def templates(folder: Annotated[Path, Argument(metavar="DIR", help="Where the no
 
 
 @app.command()
-def setup() -> None:
+def setup(
+    channel: Annotated[
+        str | None,
+        Option(metavar="URL", help="A mirror of conda-forge. By default the one that .condarc names."),
+    ] = None,
+) -> None:
     """Get Quarto now, for later work offline."""
     from ipdma.run.quarto import find_quarto
 
-    quarto = find_quarto()
+    quarto = find_quarto(channel=channel)
     print(f"Quarto {quarto.version} is ready: {quarto.program}")
 
 

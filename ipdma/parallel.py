@@ -5,10 +5,11 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from joblib import Parallel, delayed
+from joblib import Parallel, delayed, parallel_config
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -34,6 +35,15 @@ def reporting_progress(callback: Progress) -> Iterator[None]:
         yield
     finally:
         _progress.reset(token)
+
+
+def workers(jobs: int, private_folder: Path) -> parallel_config:
+    """Have loops use `jobs` workers, which share large arrays through files in `private_folder`."""
+    if str(private_folder).isascii():
+        return parallel_config(n_jobs=jobs, temp_folder=str(private_folder))
+    # joblib fails on any other path, even one that it never writes to. So each worker gets a copy instead.
+    unused = Path(private_folder.anchor, "ipdma-unused")
+    return parallel_config(n_jobs=jobs, temp_folder=str(unused), max_nbytes=None)
 
 
 def map_tasks(

@@ -1,18 +1,16 @@
 """Run several projects into one folder, with an index of their results."""
 
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from ipdma.errors import ParamsError
 from ipdma.params.load import load_params, require_keys
-from ipdma.report.index import Entry, index_page
-from ipdma.run.project import check_formats, run_project
-from ipdma.run.publish import publish, refuse_to_overwrite
-
-INDEX = "index.html"
+from ipdma.report.index import Entry
+from ipdma.run.index import check_index_folder, write_index
+from ipdma.run.output import folder_for, owner_name, refuse_rows_in
+from ipdma.run.project import check_formats, report_on
+from ipdma.run.start import Project, open_project
 
 
 def run_projects(
@@ -21,27 +19,36 @@ def run_projects(
     to: str | Sequence[str],
     on_start: Callable[[Path], object],
     on_failure: Callable[[Exception], object],
-    **options: Any,
+    data: Path | None,
+    audience: str | None,
+    jobs: int | None,
 ) -> Path:
-    """Each report goes to `output/<stem>`, and a project that fails stops no other. Returns the index."""
+    """Each report gets a folder in `output`, and a project that fails stops no other. Returns the index."""
     formats = check_formats(to)
-    _check_names(params)
-    if (output / "provenance.json").exists():
-        raise ParamsError(f"{output} holds one project's report. Give several projects another --output.")
-    refuse_to_overwrite(output, [INDEX])
-    finished, failed = [], []
+    check_index_folder(output)
+    projects: dict[Path, Project | Exception] = {}
     for path in _projects_among(params):
-        on_start(path)
         try:
-            run = run_project(path, output=output / path.stem, to=formats, **options)
-            finished.append(Entry(path.stem, run.title, formats, dict(run.headlines)))
+            project = projects[path] = open_project(path, data, audience)
+        except Exception as error:
+            projects[path] = error
+        else:
+            refuse_rows_in(output, project.params, project.settings)
+    finished: list[Entry] = []
+    failed: list[str] = []
+    for path, opened in projects.items():
+        on_start(path)
+        folder = output / path.stem
+        try:
+            if isinstance(opened, Exception):
+                raise opened
+            folder = folder_for(opened.params, opened.settings, output, taken=failed)
+            run = report_on(opened, folder, owner_name(opened.params, folder), formats, jobs)
+            finished.append(Entry(folder.name, run.title, formats, dict(run.headlines)))
         except Exception as error:
             on_failure(error)
-            failed.append(path.stem)
-    with tempfile.TemporaryDirectory() as staged:
-        Path(staged, INDEX).write_text(index_page(finished, failed), encoding="utf-8")
-        publish(Path(staged), output)
-    return output / INDEX
+            failed.append(folder.name)
+    return write_index(output, finished, failed)
 
 
 def _projects_among(params: Sequence[Path]) -> list[Path]:
@@ -54,11 +61,3 @@ def _projects_among(params: Sequence[Path]) -> list[Path]:
             require_keys(settings)
             complete.add(path)
     return [path for path in params if path in complete or path.resolve() not in extended]
-
-
-def _check_names(params: Sequence[Path]) -> None:
-    seen: dict[str, Path] = {}
-    for path in params:
-        other = seen.setdefault(path.stem.casefold(), path)
-        if other != path:
-            raise ParamsError(f"{other} and {path} would share one output folder. Rename one.")

@@ -13,7 +13,7 @@ from ipdma import errors
 from ipdma.run.kernel import Kernel
 from ipdma.run.notebooks import Notebook, runnable
 from ipdma.run.plan import Step
-from ipdma.run.protocol import NOTICE, StageError
+from ipdma.run.protocol import IMPORTED, NOTICE, StageError
 from ipdma.run.start import Project
 
 # As in JupyterLab, a notebook can import the modules beside it.
@@ -86,6 +86,7 @@ def execute(
         cause = "it exited before its last cell"
     notebook.metadata.papermill.input_path = str(step.path)
     if cause is None:
+        notebook.metadata[IMPORTED] = kernel.imported_files()
         return notebook
     workspace.failed_notebook.write_text(json.dumps(notebook), encoding="utf-8")
     if problems:

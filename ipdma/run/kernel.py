@@ -1,6 +1,7 @@
 """A Jupyter kernel that stays warm from one stage to the next."""
 
-import asyncio
+import ast
+import json
 import os
 import queue
 import shutil
@@ -12,11 +13,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from jupyter_client import AsyncKernelManager
-from jupyter_client.kernelspec import KernelSpec
-from jupyter_core.utils import run_sync
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_core.utils import ensure_event_loop, run_sync
 
 from ipdma.run.protocol import SETTINGS_VARIABLE, StageError
-from ipdma.run.workspace import Workspace
+from ipdma.run.workspace import Workspace, make_private
 
 # More threads would slow the small matrices here, and could change the last digits of a result.
 ONE_THREAD = dict.fromkeys(
@@ -25,22 +26,37 @@ ONE_THREAD = dict.fromkeys(
 LONGEST_SOCKET_FOLDER = 80
 
 
+def _manager(folder: Path, jobs: int) -> AsyncKernelManager:
+    """Only those who can read `folder` can reach the kernel: its sockets, or else their keys, are there."""
+    command = [sys.executable, "-P", "-m", "ipdma.run.kernel_main", str(jobs), "{connection_file}"]
+    spec = {"argv": command, "language": "python", "metadata": {"supported_encryption": ["curve"]}}
+    (folder / "ipdma").mkdir()
+    (folder / "ipdma" / "kernel.json").write_text(json.dumps(spec), encoding="utf-8")
+    manager = AsyncKernelManager(
+        kernel_name="ipdma",
+        kernel_spec_manager=KernelSpecManager(kernel_dirs=[str(folder)]),
+        connection_file=str(folder / "connection.json"),
+    )
+    if os.name == "posix" and len(bytes(folder)) < LONGEST_SOCKET_FOLDER:
+        manager.transport, manager.ip = "ipc", str(folder / "socket")
+    else:
+        manager.transport_encryption = "required"
+    return manager
+
+
 class Kernel:
     """It belongs to the thread that made it. Any thread may call `terminate`."""
 
     def __init__(self, workspace: Workspace, jobs: int) -> None:
+        # ZeroMQ cannot use the kind of event loop that Windows has by default.
+        self._loop = ensure_event_loop(prefer_selector_loop=True)
         self._folder = Path(tempfile.mkdtemp(prefix="ipdma-"))
+        make_private(self._folder)
         self._log = workspace.log
-        self.manager = AsyncKernelManager(connection_file=str(self._folder / "kernel.json"))
-        if os.name == "posix" and len(bytes(self._folder)) < LONGEST_SOCKET_FOLDER:
-            self.manager.transport, self.manager.ip = "ipc", str(self._folder / "socket")
-        command = [sys.executable, "-P", "-m", "ipdma.run.kernel_main", str(jobs), "{connection_file}"]
-        self.manager._kernel_spec = KernelSpec(argv=command, language="python")
+        self.manager = _manager(self._folder, jobs)
         environment = os.environ | ONE_THREAD | {
             SETTINGS_VARIABLE: str(workspace.frozen_settings),
             "IPYTHONDIR": str(self._folder),
-            # joblib fails on a path that is not ASCII, as a project's may be.
-            "JOBLIB_TEMP_FOLDER": str(self._folder),
             "MPLBACKEND": "agg",
             "PYTHONHASHSEED": "0",
         }  # fmt: skip
@@ -66,6 +82,17 @@ class Kernel:
         """Queue code that belongs to no notebook."""
         self.client.execute(code, silent=True, stop_on_error=False)
 
+    def imported_files(self) -> list[str]:
+        question = {"files": "__import__('ipdma.run.imported').run.imported.imported_files()"}
+        asked = self.client.execute("", silent=True, user_expressions=question)
+        while self._process.poll() is None:
+            with suppress(queue.Empty):
+                reply = run_sync(self.client.get_shell_msg)(timeout=0.2)
+                if reply["parent_header"]["msg_id"] == asked:
+                    answer = reply["content"]["user_expressions"]["files"]["data"]["text/plain"]
+                    return json.loads(ast.literal_eval(answer))
+        raise StageError(f"The kernel died. Its log is {self._log}")
+
     def terminate(self) -> None:
         """End the kernel and its workers. joblib's tracker outlives them just long enough to tidy up."""
         if os.name == "posix":
@@ -83,5 +110,5 @@ class Kernel:
         self._process.communicate()
         self.client.stop_channels()
         run_sync(self.manager.cleanup_resources)()
-        asyncio.get_event_loop().close()
+        self._loop.close()
         shutil.rmtree(self._folder, ignore_errors=True)

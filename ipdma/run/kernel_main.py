@@ -55,16 +55,14 @@ def main(jobs: str, connection_file: str) -> None:
     app.initialize(["-f", connection_file, *OPTIONS])
     app.kernel.shell.events.register("post_run_cell", _report_error)
     # These load while the runner connects.
-    from joblib import parallel_config
-
     import ipdma.report.style
     import ipdma.run.stage  # noqa: F401
-    from ipdma.parallel import reporting_progress
+    from ipdma.parallel import reporting_progress, workers
 
     gc.freeze()
     gc.enable()
     with (
-        parallel_config(n_jobs=int(jobs)),
+        workers(int(jobs), Path(connection_file).parent),
         reporting_progress(_report_progress),
     ):
         app.start()

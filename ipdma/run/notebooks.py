@@ -2,7 +2,7 @@
 
 import json
 import re
-from pathlib import Path
+from pathlib import Path, PurePath, PureWindowsPath
 from typing import Any
 
 import nbformat
@@ -72,9 +72,18 @@ def _without_paths(cell: dict[str, Any], params: Path) -> str:
     if "parameters" in cell["metadata"]["tags"]:
         source = re.sub(r"""r?(["'])[^"'\n]*[/\\]([^"'\n]*)\1""", r"\1\2\1", source)
     for folder, short in ((params.parent.resolve(), "."), (Path.home(), "~")):
-        if folder != folder.parent:
-            source = re.sub(rf"(?<![\w/.]){re.escape(str(folder))}(?![\w.-])", short, source)
+        source = shortened(source, folder, short)
     return source
+
+
+def shortened(text: str, folder: PurePath, short: str) -> str:
+    """With `short` for each way to write the folder. Windows takes either slash, doubled too, in any case."""
+    if folder == folder.parent:
+        return text
+    windows = isinstance(folder, PureWindowsPath)
+    separator = r"[\\/]+" if windows else "/"
+    pattern = separator.join(map(re.escape, re.split(separator, str(folder))))
+    return re.sub(rf"(?<![\w/.]){pattern}(?![\w.-])", short, text, flags=re.IGNORECASE if windows else 0)
 
 
 def write_notebook(notebook: nbformat.NotebookNode, parameters: dict[str, Any], folder: Path) -> None:

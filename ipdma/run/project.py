@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -14,13 +15,16 @@ from filelock import FileLock, Timeout
 from ipdma.errors import ParamsError
 from ipdma.report.blocks import Headline
 from ipdma.report.document.stages import blocks_of
+from ipdma.report.index import Entry
 from ipdma.run import quarto, render
 from ipdma.run.cache import Cache, remove
+from ipdma.run.index import update_index
 from ipdma.run.notebooks import Notebook, has_withheld_output, released, write_notebook
+from ipdma.run.output import OWNER, belongs_to_another, folder_for, owner_name, refuse_rows_in
 from ipdma.run.plan import Step
 from ipdma.run.progress import Progress, showing_progress
 from ipdma.run.provenance import describe_run
-from ipdma.run.publish import publish, refuse_to_overwrite
+from ipdma.run.publish import locked, publish, refuse_to_overwrite
 from ipdma.run.schedule import Scheduler
 from ipdma.run.start import Project, open_project
 from ipdma.run.workspace import Workspace
@@ -51,13 +55,31 @@ def run_project(
     jobs: int | None = None,
     quiet: bool = False,
 ) -> Run:
-    """What `ipdma run` does for one params file. `output` defaults to `reports/<its stem>`."""
+    """What `ipdma run` does for one params file.
+
+    `output` defaults to `reports/<its stem>`, or `reports/<its folder>-<its stem>` if that is another's.
+    """
     formats = check_formats(to)
     project = open_project(params, data, audience)
+    folder = Path(output) if output else folder_for(project.params, project.settings, Path("reports"))
+    if not output and folder.name != project.params.stem and not quiet:
+        print(
+            f"{folder.with_name(project.params.stem)} is not this project's. Its report goes to {folder}.",
+            file=sys.stderr,
+        )
+    return report_on(project, folder, owner_name(project.params, folder), formats, jobs, quiet)
+
+
+def report_on(
+    project: Project, output: Path, owner: str, formats: Sequence[str], jobs: int | None, quiet: bool = False
+) -> Run:
+    """Run the stages, and publish their report in a folder that is then marked as `owner`'s."""
     settings, workspace = project.settings, project.workspace
-    output = Path(output or Path("reports", project.params.stem))
     reports = tuple(output / f"report.{suffix}" for suffix in formats)
-    _check_output(output, workspace, reports)
+    title = settings.title or project.params.stem
+    refuse_rows_in(output, project.params, settings)
+    _refuse_to_replace_another(project, output, owner)
+    refuse_to_overwrite(output, [report.name for report in reports])
 
     workspace.create()
     with showing_progress(quiet) as progress, _alone(workspace, progress):
@@ -67,14 +89,20 @@ def run_project(
         progress.started("report")
         provenance = describe_run(project, cache.inputs, quarto.find_quarto(progress.say).version)
         key_figures = _render(project, executed, provenance, formats)
-        edited = publish(workspace.staged, output)
+        (workspace.staged / OWNER).write_text(owner, encoding="utf-8")
+        with locked(output):
+            # Another project may have finished there meanwhile.
+            _refuse_to_replace_another(project, output, owner)
+            edited = publish(workspace.staged, output)
+        folder = output.resolve()
+        update_index(folder.parent, Entry(folder.name, title, formats, dict(key_figures)))
         remove(workspace.staged)
         progress.finished("report")
         for step in filter(lambda step: has_withheld_output(executed[step]), project.steps):
             progress.say(f"Output that did not go through stage.show is in {workspace.notebook(step.name)}")
         for path in edited:
             progress.say(f"A file that was edited since the last run is kept as {path}")
-    return Run(output, reports, settings.title or project.params.stem, tuple(scheduler.executed), key_figures)
+    return Run(output, reports, title, tuple(scheduler.executed), key_figures)
 
 
 def check_formats(to: str | Sequence[str]) -> tuple[str, ...]:
@@ -85,14 +113,12 @@ def check_formats(to: str | Sequence[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(names))
 
 
-def _check_output(output: Path, workspace: Workspace, reports: Sequence[Path]) -> None:
-    folder = output.resolve()
-    if workspace.root.is_relative_to(folder) or folder.is_relative_to(workspace.root.parent):
+def _refuse_to_replace_another(project: Project, output: Path, owner: str) -> None:
+    if belongs_to_another(output, owner, project.params, project.settings):
         raise ParamsError(
-            f"The output folder must be safe to send, so it cannot overlap {workspace.root.parent}, "
-            f"which holds participants' rows. Choose another, such as --output {output / 'report'}"
+            f"{output} holds another project's results, or this one's from before it was moved or renamed. "
+            "Choose another --output, or move that folder away."
         )
-    refuse_to_overwrite(output, [report.name for report in reports])
 
 
 def _cores() -> int:

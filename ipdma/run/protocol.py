@@ -4,6 +4,8 @@
 SETTINGS_VARIABLE = "IPDMA_RUN_SETTINGS"
 # Metadata of an output that has passed the gate.
 RELEASED = "ipdma_released"
+# Metadata of an executed notebook: the files of the code that its kernel had imported.
+IMPORTED = "ipdma_imported"
 # A message from a kernel to the runner, which is no output of the notebook.
 NOTICE = "application/vnd.ipdma.notice+json"
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import ipdma
 from ipdma.report.document.elements import TEMPLATES
-from ipdma.run.cache import file_digest, library_versions, plain
+from ipdma.run.cache import library_versions
+from ipdma.run.digests import file_digest, plain
 from ipdma.run.start import Project
 
 WITHHELD = "withheld: it concerns participant ids"

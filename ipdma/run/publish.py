@@ -6,16 +6,16 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
-from collections.abc import Iterable
-from contextlib import suppress
+import uuid
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock
 
 from ipdma.errors import IpdmaError, ParamsError
 from ipdma.run import swap
-from ipdma.run.cache import file_digest
+from ipdma.run.digests import file_digest
 
 MANIFEST = ".ipdma-manifest.json"
 LOCK = ".ipdma-lock"
@@ -46,17 +46,25 @@ def refuse_to_overwrite(output: Path, names: Iterable[str]) -> None:
             )
 
 
-def publish(staged: Path, output: Path) -> list[Path]:
-    """Returns the new names of files that someone had edited since ipdma wrote them."""
+@contextmanager
+def locked(output: Path) -> Iterator[None]:
+    """Runs take turns at an output folder."""
     output.mkdir(parents=True, exist_ok=True)
     with FileLock(output / LOCK):
-        for abandoned in output.glob(f"{INCOMING}*"):
-            shutil.rmtree(abandoned, ignore_errors=True)
-        incoming = Path(tempfile.mkdtemp(prefix=INCOMING, dir=output))
-        try:
-            return _publish(staged, output, incoming)
-        finally:
-            shutil.rmtree(incoming, ignore_errors=True)
+        yield
+
+
+def publish(staged: Path, output: Path) -> list[Path]:
+    """Into a `locked` folder. Returns the new names of files that were edited since ipdma wrote them."""
+    for abandoned in output.glob(f"{INCOMING}*"):
+        shutil.rmtree(abandoned, ignore_errors=True)
+    # On Windows, files from a private temporary folder would stay closed to the folder's other readers.
+    incoming = output / f"{INCOMING}{uuid.uuid4().hex[:8]}"
+    incoming.mkdir()
+    try:
+        return _publish(staged, output, incoming)
+    finally:
+        shutil.rmtree(incoming, ignore_errors=True)
 
 
 def _publish(staged: Path, output: Path, incoming: Path) -> list[Path]:

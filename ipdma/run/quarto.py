@@ -1,6 +1,7 @@
 """Find or install Quarto, and run it."""
 
 import os
+import platform
 import re
 import shutil
 import subprocess
@@ -14,6 +15,7 @@ from pathlib import Path
 import platformdirs
 
 from ipdma.errors import IpdmaError
+from ipdma.run.mirror import conda_forge_channel, without_secrets
 
 SERIES = (1, 9)
 _WINDOWS = sys.platform == "win32"
@@ -81,7 +83,7 @@ def _say(message: str) -> None:
     print(message, file=sys.stderr)
 
 
-def find_quarto(notify: Callable[[str], object] = _say) -> Quarto:
+def find_quarto(notify: Callable[[str], object] = _say, channel: str | None = None) -> Quarto:
     """The `[quarto]` extra's Quarto, else the one on PATH, else conda-forge's in the user's cache."""
     extra = find_spec("quarto_cli")
     folders = [str(Path(each, "bin")) for each in extra.submodule_search_locations or ()] if extra else []
@@ -90,7 +92,7 @@ def find_quarto(notify: Callable[[str], object] = _say) -> Quarto:
             return quarto
     prefix = platformdirs.user_cache_path("ipdma", appauthor=False) / "quarto-{}.{}".format(*SERIES)
     if not (prefix / "complete").exists():
-        _install(prefix, notify)
+        _install(prefix, channel or conda_forge_channel(), notify)
     program = shutil.which("quarto", path=_conda_root(prefix) / "bin")
     if program and (quarto := _usable(Path(program))):
         return quarto
@@ -127,35 +129,42 @@ def _conda_environment(root: Path) -> dict[str, str]:
     }
 
 
-def _install(prefix: Path, notify: Callable[[str], object]) -> None:
+def _install(prefix: Path, channel: str, notify: Callable[[str], object]) -> None:
     from filelock import FileLock
+    from rattler.exceptions import SolverError
 
+    wanted, source = "Quarto {}.{}".format(*SERIES), without_secrets(channel)
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(f"{prefix}.lock"):
             if (prefix / "complete").exists():
                 return
-            notify(
-                f"No Quarto {SERIES[0]}.{SERIES[1]} or later was found: installing conda-forge's in {prefix}"
-            )
+            notify(f"No {wanted} or later was found: installing it from {source} in {prefix}")
             shutil.rmtree(prefix, ignore_errors=True)
-            _download(prefix)
+            _download(prefix, channel)
             (prefix / "complete").touch()
-    # py-rattler's errors share no narrower base class.
+    except SolverError as error:
+        raise IpdmaError(
+            f"{source} has no {wanted} that runs on this computer ({platform.system()}, "
+            f"{platform.machine()}). Install {wanted} or later from https://quarto.org, and put it on PATH.\n"
+            + without_secrets(str(error))
+        ) from None
+    # py-rattler's other errors share no narrower base class.
     except Exception as error:
         raise IpdmaError(
-            f"Quarto could not be installed in {prefix}: {error}\n"
-            "Run `ipdma setup` when you are online, or install Quarto from https://quarto.org."
-        ) from error
+            f"Quarto could not be installed from {source} in {prefix}: {without_secrets(str(error))}\n"
+            "Run `ipdma setup` when you are online, or `ipdma setup --channel URL` with your organisation's "
+            "mirror of conda-forge, or install Quarto from https://quarto.org."
+        ) from None
 
 
-def _download(prefix: Path) -> None:
+def _download(prefix: Path, channel: str) -> None:
     from jupyter_core.utils import run_sync
     from rattler import VirtualPackage, install, solve
 
     async def fetch() -> None:
         wanted = ["quarto {}.{}.*".format(*SERIES)]
-        records = await solve(["conda-forge"], wanted, virtual_packages=VirtualPackage.detect())
+        records = await solve([channel], wanted, virtual_packages=VirtualPackage.detect())
         await install(records, prefix, show_progress=False)
 
     # Unlike asyncio.run, this also works in a notebook, where an event loop is already running.

@@ -16,6 +16,7 @@ from ipdma.params import Params, load_params
 from ipdma.report.blocks import Block
 from ipdma.report.gate import release
 from ipdma.run.declaration import EXTRA_COLUMNS, Declaration
+from ipdma.run.origin import Origin, forget, origin_of, record, require_fresh
 from ipdma.run.protocol import RELEASED, SETTINGS_VARIABLE
 from ipdma.run.workspace import Workspace, replacing
 
@@ -48,10 +49,11 @@ def _undeclared(name: str, argument: str) -> ParamsError:
 class Stage:
     """Each file holds two pickles: the roster that governs disclosure, then the value."""
 
-    def __init__(self, declared: Declaration, settings: Params, workspace: Workspace) -> None:
+    def __init__(self, declared: Declaration, settings: Params, workspace: Workspace, origin: Origin) -> None:
         self.settings: Params = DeclaredParams.holding(declared.values(settings))
         self._declared = declared
         self._workspace = workspace
+        self._origin = origin
         self._cohort: Cohort | None = None
         self._roster: Roster | None = None
         for path in filter(Path.exists, map(workspace.file, declared.reads)):
@@ -91,6 +93,7 @@ class Stage:
             with replacing(self._workspace.file(name)) as path, path.open("wb") as file:
                 pickle.dump(self._roster, file, protocol=5)
                 pickle.dump(value, file, protocol=5)
+            record(self._origin, self._workspace, name)
         except OSError as error:
             raise IpdmaError(f"Cannot write to {self._workspace.root}: {error.strerror}.") from error
 
@@ -137,11 +140,13 @@ def open_stage(
     frozen = os.environ.get(SETTINGS_VARIABLE)
     checked = pickle.loads(Path(frozen).read_bytes()) if frozen else load_params(params, **overrides)
     workspace = Workspace.beside(params)
-    workspace.create()
+    if not frozen:
+        workspace.create()
     if not declared.applies_to(checked):
-        for written in writes:
-            workspace.file(written).unlink(missing_ok=True)
+        forget(declared, workspace)
         print(f"This project leaves the stage out. It needs {' or '.join(declared.conditions)}.")
         # papermill takes this for success, so a loop over all the notebooks goes on.
         raise SystemExit(0)
-    return Stage(declared, checked, workspace)
+    if not frozen:
+        require_fresh(declared, params, overrides, workspace)
+    return Stage(declared, checked, workspace, origin_of(declared, checked, overrides, workspace))

@@ -1,10 +1,16 @@
 """The private folder beside a params file, which holds whatever may contain participants' rows."""
 
 import os
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+
+WORK_FOLDERS = ".ipdma"
+# The owner, the system and the administrators, by the names that every language of Windows shares.
+WINDOWS_READERS = ("*S-1-3-4", "*S-1-5-18", "*S-1-5-32-544")
 
 
 @dataclass(frozen=True)
@@ -13,19 +19,23 @@ class Workspace:
 
     @classmethod
     def beside(cls, params: Path) -> "Workspace":
-        return cls(params.parent.resolve() / ".ipdma" / params.stem)
+        return cls(params.parent.resolve() / WORK_FOLDERS / params.stem)
 
     def create(self) -> None:
         for folder in (self.root.parent, self.root):
             folder.mkdir(mode=0o700, exist_ok=True)
             (folder / ".gitignore").write_text("*\n")
-        self.root.chmod(0o700)
+        make_private(self.root)
         for name in ("files", "folders", "notebooks"):
             (self.root / name).mkdir(mode=0o700, exist_ok=True)
 
     def file(self, name: str) -> Path:
         """Where a stage hands `name` to later ones."""
         return self.root / "files" / f"{name}.pickle"
+
+    def origin(self, name: str) -> Path:
+        """What that file was made from."""
+        return self.root / "files" / f"{name}.origin"
 
     def folder(self, stage: str) -> Path:
         return self.root / "folders" / stage
@@ -50,6 +60,18 @@ class Workspace:
     @property
     def log(self) -> Path:
         return self.root / "kernel.log"
+
+
+def make_private(folder: Path) -> None:
+    """Close a folder, and all that is put in it, to other users."""
+    if sys.platform != "win32":
+        folder.chmod(0o700)
+        return
+    icacls = Path(os.environ["SYSTEMROOT"], "System32", "icacls.exe")
+    grants = [f"{reader}:(OI)(CI)F" for reader in WINDOWS_READERS]
+    done = subprocess.run([icacls, folder, "/inheritance:r", "/grant:r", *grants], capture_output=True)
+    if done.returncode:
+        print(f"Windows could not make {folder} private. Check who can read it.", file=sys.stderr)
 
 
 @contextmanager

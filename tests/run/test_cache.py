@@ -120,3 +120,31 @@ def test_edits_during_a_run_do_not_enter_the_cache(project):
     project.stage("30_data", "stage.settings.data.write_text('other')", declares="settings=['data']")
     with pytest.raises(DataError, match=r"data\.csv changed"):
         project.run()
+
+
+def test_imported_code_counts_wherever_it_is(project):
+    files = [project.stages / "helpers/words.py", project.folder / "elsewhere/marks.py"]
+    for path in files:
+        path.parent.mkdir()
+        path.write_text("TEXT = 'a'")
+    project.stage(
+        "10_own",
+        "import sys\nsys.path.append('elsewhere')\nimport marks\nfrom helpers import words",
+        "stage.show(Text(words.TEXT + marks.TEXT))",
+    )
+    project.run()
+    assert project.run().executed == ()
+    for path, expected in zip(files, ("bba", "bbbb"), strict=True):
+        path.write_text("TEXT = 'bb'")
+        project.run()
+        assert project.report[-1] == expected
+
+
+def test_code_saved_during_a_run_is_run_next_time(project):
+    (project.stages / "helpers").mkdir()
+    (project.stages / "helpers/words.py").write_text("TEXT = 'old'")
+    save = "import pathlib\n_ = pathlib.Path(words.__file__).write_text('TEXT = \"newer\"')"
+    project.stage("10_own", "from helpers import words\nstage.show(Text(words.TEXT))", save)
+    project.run()
+    project.run()
+    assert project.report[-1] == "newer"

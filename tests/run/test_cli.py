@@ -9,25 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ipdma import cli
 from ipdma.report.document.elements import TEMPLATES
 from ipdma.run import kernel
 from tests.run.tiny import ROOT, Project, write_stage
-
-
-@pytest.fixture
-def command(capsys, monkeypatch, tmp_path):
-    """Runs `ipdma ...` in this process and a temporary folder. Returns its status, output and messages."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["ipdma", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            cli.main()
-        return ended.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture

@@ -7,8 +7,14 @@ from pathlib import Path
 import pytest
 
 from ipdma.errors import IpdmaError, ParamsError
-from ipdma.run.publish import MANIFEST, publish
+from ipdma.run import publish as publishing
+from ipdma.run.publish import MANIFEST, locked
 from ipdma.run.swap import swap
+
+
+def publish(staged, output):
+    with locked(output):
+        return publishing.publish(staged, output)
 
 
 def folder_of(folder, files):

@@ -24,7 +24,7 @@ def downloads(tmp_path, monkeypatch):
     """A computer without Quarto. The list holds each folder that one was downloaded to."""
     made = []
 
-    def download(prefix):
+    def download(prefix, channel):
         made.append(prefix)
         script(prefix / "bin", "echo 1.9.1")
 
@@ -49,7 +49,7 @@ def test_several_runs_install_once_and_say_so(downloads):
 
 
 def test_a_broken_install_is_explained_and_redone(downloads, monkeypatch):
-    def fail(prefix):
+    def fail(prefix, channel):
         script(prefix / "half", "exit 1")
         raise ConnectionError("no network")
 

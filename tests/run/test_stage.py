@@ -6,7 +6,7 @@ import pytest
 from ipdma.errors import ParamsError
 from ipdma.params import Params
 from ipdma.report.blocks import Export
-from ipdma.run.cache import plain
+from ipdma.run.digests import plain
 from ipdma.run.stage import open_stage
 from tests.report.test_gate import make_cohort
 
