@@ -20,6 +20,8 @@ from ipdma.data.demo import write_demo
 from tests.consortia import simulate_frame
 from tests.stages import run_stages
 
+pytestmark = pytest.mark.quarto
+
 STUDIES = ["=1+1", "<b>bold</b>", "{{< env HOME >}}", "Αθήνα", "Москва", "@smith $x$", "A|B *c*"]
 LABEL = "<script>alert(1)</script> #x"
 EXTREME = 987.654321

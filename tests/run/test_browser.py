@@ -19,6 +19,8 @@ from tests.data.raw_values import EVERYTHING, raw_frame, saved
 from tests.report.document.notebooks import PROVENANCE, cell, figure, notebook
 from tests.validation.invented import prepare
 
+pytestmark = pytest.mark.quarto
+
 HOSTILE = '</script><img src=x onerror="document.title=1">{{< env HOME >}}'
 LEVELS = ("None", "constructor", HOSTILE)
 PREDICTORS = (

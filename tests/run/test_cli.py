@@ -123,6 +123,7 @@ def test_predict_does_not_overwrite_its_input(command, data):
     assert (status, "would overwrite" in said) == (2, True)
 
 
+@pytest.mark.quarto
 def test_the_manuals_own_stage_joins_a_real_report(command, data, tmp_path):
     manual = (ROOT / "docs/templates.md").read_text(encoding="utf-8")
     code = manual.split("```python\n")[2].partition("```")[0]

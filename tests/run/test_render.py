@@ -28,6 +28,8 @@ from ipdma.report.blocks import (
 from ipdma.run.render import check_document, render_report
 from tests.report.document.notebooks import PROVENANCE, cell, figure, notebook
 
+pytestmark = pytest.mark.quarto
+
 HOSTILE = [
     *(
         "{{< env HOME >}}",
