@@ -9,9 +9,11 @@ import signal
 import subprocess
 import sys
 import tempfile
+import threading
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 from jupyter_client import AsyncKernelManager
 from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_core.utils import ensure_event_loop, run_sync
@@ -44,6 +46,14 @@ def _manager(folder: Path, jobs: int) -> AsyncKernelManager:
     return manager
 
 
+def _kill_with_children(parent: psutil.Process) -> None:
+    processes = [parent, *parent.children(recursive=True)]
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
+    psutil.wait_procs(processes, timeout=5)
+
+
 class Kernel:
     """It belongs to the thread that made it. Any thread may call `terminate`."""
 
@@ -53,6 +63,7 @@ class Kernel:
         self._folder = Path(tempfile.mkdtemp(prefix="ipdma-"))
         make_private(self._folder)
         self._log = workspace.log
+        self._ending = threading.Lock()
         self.manager = _manager(self._folder, jobs)
         environment = os.environ | ONE_THREAD | {
             SETTINGS_VARIABLE: str(workspace.frozen_settings),
@@ -99,7 +110,10 @@ class Kernel:
             with suppress(ProcessLookupError, PermissionError):
                 os.killpg(self._process.pid, signal.SIGTERM)
         else:
-            subprocess.run(["taskkill", "/F", "/T", "/PID", str(self._process.pid)], capture_output=True)
+            # Windows cannot delete a folder until every process that had it open has ended.
+            with self._ending, suppress(psutil.NoSuchProcess):
+                if self._process.poll() is None:
+                    _kill_with_children(psutil.Process(self._process.pid))
 
     def close(self) -> None:
         self.terminate()
