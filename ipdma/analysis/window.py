@@ -125,6 +125,7 @@ def _fit_imputations(
     imputed = []
     for sample in cohort.samples():
         reduced = sample.likelihood().reduce(basis)
-        fits.append(fit_mixed(reduced, n_random, diagonal=True, reml=True, start=fits[0] if fits else None))
+        # Each starts afresh, since a term may have no finite estimate in one imputation alone.
+        fits.append(fit_mixed(reduced, n_random, diagonal=True, reml=True))
         imputed.append(Heterogeneity.of(reduced, fits[-1], basis))
     return fits, tuple(imputed)

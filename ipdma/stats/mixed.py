@@ -92,7 +92,7 @@ def _fit_in_rounds(
 ) -> MixedFit:
     fit = start
     at, spread = (fit_single(likelihood).by_study, None) if start is None else (start.by_study, start.spread)
-    stride, last_movement = 1.0, np.inf
+    stride = _Stride()
     for number in range(MAX_ROUNDS):
         local = likelihood.expand(at, spread)
         try:
@@ -103,17 +103,27 @@ def _fit_in_rounds(
         movement, linear_change = _sizes(step, local)
         if movement < SETTLED and number > 0:
             return fit
-        # With a handful of events the expansion can overshoot, so shorten steps that stop shrinking.
-        stride = max(stride / 2, 1 / 16) if movement > last_movement else min(stride * 1.2, 1)
+        share = stride.after(movement)
         if number > 0 and not linear_change.max() < RUNAWAY:
             break
-        at = at + stride * step / np.maximum(linear_change / 2, 1)[:, None]
-        spread = fit.spread if spread is None else spread + stride * (fit.spread - spread)
-        last_movement = movement
+        at = at + share * step / np.maximum(linear_change / 2, 1)[:, None]
+        spread = fit.spread if spread is None else spread + share * (fit.spread - spread)
     raise FitError(
         "A model with random effects did not converge: the studies hold too few events for it. "
         "Set model.variant to a simpler one, or use fewer predictors."
     )
+
+
+class _Stride:
+    """With a handful of events an expansion can overshoot, so steps that stop shrinking are shortened."""
+
+    def __init__(self) -> None:
+        self.share, self.movement = 1.0, np.inf
+
+    def after(self, movement: float) -> float:
+        self.share = max(self.share / 2, 1 / 16) if movement > self.movement else min(self.share * 1.2, 1)
+        self.movement = movement
+        return self.share
 
 
 def _sizes(step: np.ndarray, local: Expansion) -> tuple[float, np.ndarray]:
@@ -144,13 +154,14 @@ def _find_modes(
     likelihood: Likelihood, mean: np.ndarray, prior: np.ndarray, start: np.ndarray, tolerance: float
 ) -> tuple[Expansion, np.ndarray]:
     """An expansion next to the modes, and the step to them. The prior may be singular."""
+    stride = _Stride()
 
     def propose(local: Expansion) -> tuple[np.ndarray, float]:
         pull = local.score + apply(local.information, local.at - mean)
         score_at_mode = np.linalg.solve(np.eye(len(prior)) + local.information @ prior, pull[..., None])
         step = mean + score_at_mode[..., 0] @ prior - local.at
         movement, linear_change = _sizes(step, local)
-        return step / np.maximum(linear_change, 1)[:, None], movement
+        return stride.after(movement) * step / np.maximum(linear_change, 1)[:, None], movement
 
     limits = Limits(tolerance, MAX_ROUNDS, trusted=np.inf)
     _, local, step = minimise(likelihood.expand, propose, start, limits)

@@ -199,3 +199,15 @@ def test_competing_events_are_hidden_where_few_had_one_or_few_had_neither():
     ]
     assert follow_up.curves.query("cause == 'competing' and risk > 0")["study"].unique().tolist() == ["many"]
     assert follow_up.overall_rounding == 0.05
+
+
+def test_a_term_without_an_estimate_in_one_imputation_is_not_estimable(data):
+    rare = (np.arange(len(data)) % 100 == 0) * 1.0
+    cohort = cohort_of(data.assign(b=rare))
+    gaps = ((rare == 1) & (data["event"] == 1)).to_numpy()
+    cohort = replace(
+        cohort, frame=cohort.frame.assign(b=cohort.frame["b"].mask(gaps)), chosen_coding=cohort.coding
+    )
+    fillings = tuple({"b": np.full(gaps.sum(), value)} for value in (1, 0))
+    table = fit_landmarks(replace(cohort, fillings=fillings), Landmarks(times=(0,), window=3)).table
+    assert table["status"].tolist() == ["ok", "ok", "not estimable"]
