@@ -129,7 +129,9 @@ class _Stride:
 def _sizes(step: np.ndarray, local: Expansion) -> tuple[float, np.ndarray]:
     """The step's squared length in standard errors, and how far it moves each study's linear predictor."""
     squared, weight = (step * apply(local.information, step)).sum(axis=1), local.information[:, 0, 0]
-    return squared.sum(), np.sqrt(squared.clip(0) / np.where(weight > 0, weight, np.inf))
+    # A study that says nothing of the baseline can still run away in its effects.
+    weight = np.where(weight > 0, weight, weight.mean() or np.inf)
+    return np.abs(squared).sum(), np.sqrt(np.abs(squared) / weight)
 
 
 def posterior_modes(

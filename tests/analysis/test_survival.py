@@ -201,8 +201,9 @@ def test_competing_events_are_hidden_where_few_had_one_or_few_had_neither():
     assert follow_up.overall_rounding == 0.05
 
 
-def test_a_term_without_an_estimate_in_one_imputation_is_not_estimable(data):
-    rare = (np.arange(len(data)) % 100 == 0) * 1.0
+def test_a_term_without_an_estimate_in_one_imputation_is_not_estimable():
+    data = simulate(np.random.default_rng(6), 8, (100, 200))
+    rare = (np.arange(len(data)) % 40 == 0) * 1.0
     cohort = cohort_of(data.assign(b=rare))
     gaps = ((rare == 1) & (data["event"] == 1)).to_numpy()
     cohort = replace(
