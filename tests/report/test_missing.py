@@ -42,7 +42,7 @@ def marker_rows(data, **missing):
 def test_complete_data_gets_a_sentence_and_nothing_else():
     method, answer = blocks(run(people()))
     assert (type(method), type(answer)) == (Method, Answer)
-    assert "all 1,200 participants" in answer.text
+    assert "all 1,200 eligible participants" in answer.text
 
 
 def test_gaps_are_counted_by_study():
