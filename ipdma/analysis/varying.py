@@ -6,6 +6,7 @@ import numpy as np
 
 from ipdma.data.coding import Coding
 from ipdma.data.cohort import Cohort
+from ipdma.errors import FitError
 from ipdma.parallel import map_tasks
 from ipdma.stats.fixed import UnestimableTerm
 from ipdma.stats.likelihood import Expansion, StudyLikelihood
@@ -43,6 +44,8 @@ def fit_varying(
             modes = Modes.of(of_kept(first))
             break
         except UnestimableTerm as error:
+            if error.term >= kept.sum():
+                raise FitError("The studies hold too few events to allow for their case mix.") from None
             kept[np.flatnonzero(kept)[error.term]] = False
 
     def expand(number: int) -> Expansion:
