@@ -9,9 +9,10 @@ from typing import Any
 
 from ipdma.errors import ParamsError
 from ipdma.params import Params, load_params
+from ipdma.report.document.elements import TEMPLATES
 from ipdma.run.declaration import Declaration
 from ipdma.run.digests import digest, file_digest, package_digest, plain, tree_digest
-from ipdma.run.plan import stage_name
+from ipdma.run.plan import FOLDERS, read_step, stage_name
 from ipdma.run.workspace import Workspace, replacing
 
 # A notebook that does not give these takes the files as the command's options made them.
@@ -26,6 +27,8 @@ class Origin:
     options: dict[str, Any]
     basis: str
     """A digest of ipdma's code, the stage's settings and the files that they name."""
+    code: str
+    """A digest of the stage's code cells and the modules beside them."""
     reads: dict[str, str | None]
     """The digest of each earlier stage's file, or None where there was none."""
 
@@ -35,7 +38,7 @@ def origin_of(
 ) -> Origin:
     reads = {name: _recorded(workspace, name)[1] for name in declared.reads}
     options = {key: overrides[key] for key in OPTIONS if overrides.get(key) is not None}
-    return Origin(declared, options, _basis(declared, settings), reads)
+    return Origin(declared, options, _basis(declared, settings), _code(declared, settings), reads)
 
 
 def record(origin: Origin, workspace: Workspace, name: str) -> None:
@@ -82,6 +85,8 @@ def require_fresh(
         current = load_params(params, **options, **given) if options else settings
         if _basis(origin.declared, current) != origin.basis:
             raise _stale(f"The settings, the data or ipdma have changed since the stage {stage} ran", params)
+        if _code(origin.declared, current) != origin.code:
+            raise _stale(f"The code of the stage {stage} has changed since it ran", params)
         return recorded
 
     for name in declared.reads:
@@ -104,3 +109,15 @@ def _recorded(workspace: Workspace, name: str) -> tuple[Origin | None, str | Non
 def _basis(declared: Declaration, settings: Params) -> str:
     values = plain(declared.values(settings), lambda path: [path.name, path.is_file() and file_digest(path)])
     return digest(package_digest(), values)
+
+
+def _code(declared: Declaration, settings: Params) -> str:
+    """No more than the cache's key covers, or `ipdma run` would not mend what this finds stale."""
+    roots = filter(None, [settings.stages.folder, TEMPLATES])
+    folders = (root / name for root in roots for name in (".", *FOLDERS[settings.workflow]))
+    for path in (path for folder in folders for path in folder.glob("*.ipynb")):
+        if stage_name(path.name) == declared.name:
+            cells = [cell for cell in read_step(path, teaching=False).cells if cell["cell_type"] == "code"]
+            code = [cell["source"] for cell in cells if "parameters" not in cell["metadata"]["tags"]]
+            return digest(code, tree_digest(path.parent, path.parent.glob("*.py")))
+    return ""

@@ -70,11 +70,19 @@ def data_files(settings: Params) -> list[Path]:
 def refuse_rows_in(output: Path, params: Path, settings: Params) -> None:
     """Refuse an output folder that holds, or will hold, a project's data or anyone's work folder."""
     folder = output.resolve()
-    private = [params.parent.resolve() / WORK_FOLDERS, *data_files(settings), *settings.stages.files.values()]
+    files = [*data_files(settings), *settings.missing.imputed_data, *settings.stages.files.values()]
+    private = [params.parent.resolve() / WORK_FOLDERS, *files]
     inside = itertools.chain(
         (path for path in private if path.is_relative_to(folder)),
         (path for path in (folder, *folder.parents) if path.name == WORK_FOLDERS),
         folder.rglob(WORK_FOLDERS),
+        # Zipping or mailing a link sends what it points to.
+        (
+            link
+            for link in folder.rglob("*")
+            for path in private
+            if link.is_symlink() and path.is_relative_to(link.resolve())
+        ),
     )
     if found := next(inside, None):
         raise ParamsError(

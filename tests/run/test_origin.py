@@ -80,3 +80,22 @@ def test_a_stage_left_out_keeps_what_its_alternative_wrote(project):
     with pytest.raises(SystemExit):
         open_stage(project.params, {}, "other_fit", writes=["fits"], when="title")
     assert show(project) == 7
+
+
+@pytest.mark.parametrize("edited", ["notebook", "module"])
+def test_edited_code_stops_a_later_notebook_until_a_run_mends_it(project, edited):
+    declares = "writes=['fits']"
+    project.stage("10_fit", "stage.write('fits', 7)", declares=declares)
+    project.run()
+    path = project.stage("10_fit", "stage.write('fits', 7)", declares=declares, prose="# Reworded")
+    path.write_text(path.read_text().replace("params.yml", "tiny.yml"))
+    assert show(project) == 7
+
+    if edited == "notebook":
+        project.stage("10_fit", "stage.write('fits', 3 + 4)", declares=declares)
+    else:
+        (project.stages / "sums.py").write_text("SEVEN = 7")
+    with pytest.raises(ParamsError, match="code of the stage fit has changed"):
+        show(project)
+    project.run()
+    assert show(project) == 7

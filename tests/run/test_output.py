@@ -1,6 +1,7 @@
 """Whose folder a report goes to, and what may be replaced."""
 
 import shutil
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -114,6 +115,7 @@ def test_a_mended_project_leaves_the_indexs_failures(command, twins):
         {"data": "../shared/raw/rows.csv"},
         {"data": {"A": "data.csv", "B": "../shared/raw/rows.csv"}, "study": None},
         {"stages": {"files": {"costs": "../shared/raw/rows.csv"}}},
+        {"missing": {"imputed_data": "../shared/raw/rows.csv"}},
     ],
 )
 def test_the_output_cannot_hold_the_data(command, twins, tmp_path, settings):
@@ -125,6 +127,14 @@ def test_the_output_cannot_hold_the_data(command, twins, tmp_path, settings):
             status, _, said = command("run", *files, "--output", output)
             assert (status, "safe to send" in said) == (2, True), said
     assert [path.name for path in (tmp_path / "shared").rglob("*")] == ["raw", "rows.csv"]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Links need a privilege there")
+def test_the_output_cannot_hold_a_link_to_the_data(project):
+    project.output.mkdir()
+    (project.output / "rows.csv").symlink_to(project.data)
+    with pytest.raises(ParamsError, match="safe to send"):
+        project.run()
 
 
 def test_the_output_cannot_hold_another_projects_work_folder(twins):
