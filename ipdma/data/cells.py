@@ -46,6 +46,11 @@ def has_twins(codes: Iterable[str]) -> bool:
     return len({code.rstrip("0") for code in decimals}) < len(decimals)
 
 
+def has_numbers_as_labels(labels: Mapping[str, str]) -> bool:
+    """As when a scale from 0 to 6 is stored as the codes 1 to 7, so that "2" would name two categories."""
+    return any(math.isfinite(as_number(label)) and code_key(label) != code for code, label in labels.items())
+
+
 @dataclass(frozen=True, eq=False)
 class Cells:
     name: str
@@ -107,6 +112,11 @@ class Cells:
     def has_stray_words(self) -> bool:
         """Whether it is mostly numbers but not wholly, as when a spreadsheet has made 3/4 a date."""
         return bool(0 < 2 * self.is_word.sum() < (~self.empty).sum())
+
+    def is_all_labelled(self) -> bool:
+        """Whether it holds several codes, each with a label."""
+        codes = pd.unique(self.numbers[~np.isnan(self.numbers)])
+        return 1 < len(codes) <= len(self.labels) and all(number_text(code) in self.labels for code in codes)
 
     def is_as_written(self) -> bool:
         """Whether its words are codes that would otherwise be numbers."""

@@ -71,12 +71,25 @@ def _split(lines: Iterable[str], separator: str, source: str) -> Iterator[Row]:
     line = 1
     try:
         for cells in reader:
+            if reader.line_num > line and _holds_whole_rows(cells, separator):
+                raise DataError(
+                    f"A quotation mark joins lines {line} to {reader.line_num} of {source} into one row, "
+                    "but each looks like a row of its own. Remove the marks, or save the file as a workbook."
+                )
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:
         raise DataError(
             f"Line {line} of {source} has a quotation mark that is not closed properly."
         ) from error
+
+
+def _holds_whole_rows(cells: list[str], separator: str) -> bool:
+    """Ditto marks or inches in two rows quote all that lies between them."""
+    text = separator.join(cell if re.search("[\r\n]", cell) else "x" for cell in cells)
+    return len(cells) > 2 and {line.count(separator) for line in re.split("[\r\n]+", text)} == {
+        len(cells) - 1
+    }
 
 
 def read_workbook(path: Path, reading: Reading) -> Table:

@@ -1,12 +1,13 @@
 """Give each column the same name, codes and unit in every study, and keep a record of how."""
 
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from ipdma.data.cells import HAS_TWINS, NO, YES, Cells, code_key, has_twins, stack
+from ipdma.data.cells import HAS_TWINS, NO, YES, Cells, code_key, has_numbers_as_labels, has_twins, stack
 from ipdma.data.dates import check_unit
 from ipdma.data.expression import Expression
 from ipdma.data.history import Step
@@ -46,6 +47,12 @@ def is_limit(name: str, given: VariableParams) -> bool:
     return replacements(parsed) is not None and not compared_with(given.derive, parsed.names[0])
 
 
+def _unlabelled(cells: Cells, rows: np.ndarray, labels: Mapping[str, str]) -> DataError:
+    meanings = some(f"{code} is {label}" for code, label in labels.items())
+    advice = f"In another file, {meanings}. Say what they mean here, in the study's `map`."
+    return cells.error(rows, "has no label for", advice)
+
+
 class Harmoniser:
     """Columns over all the included studies, with the parts' rows one after the other."""
 
@@ -57,6 +64,7 @@ class Harmoniser:
     def column(self, name: str) -> Cells:
         columns = [part.column(name) for part in self.parts]
         cells = stack(name, columns)
+        self.parts[0].refuse_codes_beside_categories(cells, columns)
         for part, own in zip(self.parts, columns, strict=True):
             if cells.labels and not part.has_agreed_codes(own, cells):
                 return replace(cells, labels={})
@@ -129,7 +137,9 @@ class PartHarmoniser(Steps):
 
     def condition(self, text: str) -> np.ndarray:
         expression = Expression(text)
-        return expression.condition([self.column(name) for name in expression.names])
+        inputs = [self.column(name) for name in expression.names]
+        self._check_inputs(expression, inputs, any(each.keep == text for each in self.settings.eligibility))
+        return expression.condition(inputs)
 
     def as_declared(self, name: str, known: Collection[str] = ()) -> str:
         """`age` means the declared `Age`, with its settings, unless it is another column of the file."""
@@ -147,6 +157,20 @@ class PartHarmoniser(Steps):
 
     def own(self, name: str) -> Harmonising:
         return self.part.own.variables.get(name, Harmonising())
+
+    def refuse_codes_beside_categories(self, pooled: Cells, columns: Sequence[Cells]) -> None:
+        """Labelled 1 and 2 in one file, with 0 and 1 in another, would make a measurement from 0 to 2."""
+        shared, outcome = declared(self.settings, self.as_declared(pooled.name)), self.settings.outcome
+        if (
+            not pooled.labels
+            or shared.type
+            or shared.is_discrete
+            or (outcome and pooled.name == outcome.column)
+        ):
+            return
+        rows = ~np.isnan(pooled.numbers) & ~pooled.matches(pooled.labels)
+        if rows.any() and any(own.is_all_labelled() for own in columns):
+            raise _unlabelled(pooled, rows, pooled.labels)
 
     def has_agreed_codes(self, own: Cells, pooled: Cells) -> bool:
         """Whether the other files' labels can stand for this one's codes. If not, all stay codes.
@@ -166,18 +190,17 @@ class PartHarmoniser(Steps):
             return True
         codes = set(map(number_text, pd.unique(pooled.numbers[~np.isnan(pooled.numbers)])))
         shared, is_named = declared(self.settings, self.as_declared(name)), self._outcome_codes(name)
-        if codes <= {*pooled.labels} and not (
-            codes <= {"0", "1"} or shared.type or shared.is_discrete or is_named
-        ):
-            labels = some(f"{code} is {label}" for code, label in pooled.labels.items())
-            advice = f"In another file, {labels}. Say what they mean here, in the study's `map`."
-            raise own.error(rows, "has no label for", advice)
+        is_reversed = fold(pooled.labels.get("0", "")) in YES
+        is_plain = codes <= {"0", "1"} or shared.type or shared.is_discrete or is_named
+        if codes <= {*pooled.labels} and (is_reversed or not is_plain):
+            raise _unlabelled(own, rows, pooled.labels)
         self._note(name, "Codes have no labels here, so those of other files were not used")
         return False
 
     def _harmonised(self, name: str, needed_by: tuple[str, ...]) -> Cells:
         shared, own = declared(self.settings, name), self.own(name)
         given = _overruled(shared, own)
+        self._check_spellings(name, given)
         # A limit belongs to the model, so it follows whatever a study's file needs to reach its unit.
         limit_last = is_limit(name, shared) and not own.derive and (own.source or own.map or own.factor)
         if given.derive and not limit_last:
@@ -186,6 +209,9 @@ class PartHarmoniser(Steps):
             if own.source:
                 self.part.table.column(own.source)
             cells = self._stored(name, given.source or name, given)
+            if given.map and not own.map:
+                targets = {code_key(code): target for code, target in given.map.items() if target}
+                self._check_codes(cells, given.map, "`map`", [targets, *self._labels_elsewhere(name)])
         cells = self._converted(cells, given)
         if limit_last:
             cells = self._evaluated(name, Expression(shared.derive or ""), [cells])
@@ -212,6 +238,10 @@ class PartHarmoniser(Steps):
             cells = replace(self.part.table.codes(source).take(self.part.rows), name=name)
         else:
             cells = replace(self.part.cells(source), name=name)
+        if has_numbers_as_labels(column.labels):
+            self._note(name, "Labels read in place of their codes, since some are numbers")
+        shared = (*self.settings.missing_codes, *declared(self.settings, name).missing_codes)
+        self._check_codes(cells, shared, "`missing_codes`", self._labels_elsewhere(name))
         everywhere = (*self.settings.missing_codes, *self.part.own.missing_codes)
         meaningful = (*given.levels, *given.scores, *given.map, *self._outcome_codes(name))
         self.raw[name] = self._cleaned(
@@ -219,17 +249,85 @@ class PartHarmoniser(Steps):
         )
         return self.raw[name]
 
+    def _check_spellings(self, name: str, given: VariableParams) -> None:
+        """Refuse settings that would be passed over, since case tells neither columns nor values apart."""
+        for other, theirs in self.settings.variables.items():
+            is_alike = other != name and fold(other) == fold(name)
+            is_made = given.source or given.derive or theirs.derive
+            if is_alike and not is_made and not {name, other} <= {*self.part.table.names}:
+                raise DataError(f"`{name}` and `variables.{other}` are one column. Spell them alike.")
+        last = {fold(code): target for code, target in given.map.items()}
+        if lost := [
+            code for code, target in given.map.items() if fold(target or "") != fold(last[fold(code)] or "")
+        ]:
+            raise DataError(f"The `map` of `{name}` has two targets for {some(lost)}, since case is ignored.")
+
+    def _labels_elsewhere(self, name: str, derived: str = "") -> Iterator[Mapping[str, str]]:
+        """Those of the studies that recode neither the column nor what is derived from it."""
+        for part in self._all_parts:
+            own, result = (part.own.variables.get(each, Harmonising()) for each in (name, derived))
+            source = own.source or declared(self.settings, name).source or name
+            recodes = result.source or any(each.derive or any(each.map.values()) for each in (own, result))
+            if part is not self.part and source in part.table and not recodes:
+                yield part.table.column(source).labels
+
+    def _check_codes(
+        self,
+        cells: Cells,
+        codes: Iterable[str],
+        setting: str,
+        others: Iterable[Mapping[str, str]],
+        *,
+        in_both: bool = True,
+    ) -> None:
+        """Refuse a setting for all studies that names a code whose label has another code elsewhere.
+
+        With `in_both`, only where the code itself means something else there.
+        """
+        named = {code: cells.labels[code] for code in map(code_key, codes) if code in cells.labels}
+        for other in others if named else ():
+            for code, label in named.items():
+                theirs = [key for key in other if fold(other[key]) == fold(label)]
+                is_disputed = theirs and code not in theirs and (code in other or not in_both)
+                if is_disputed and (rows := cells.matches([code])).any():
+                    raise cells.error(
+                        rows,
+                        f'labels as "{label}" the code',
+                        f"Elsewhere that is {theirs[0]}, so {setting} cannot go by the codes. Name the "
+                        "labels instead, or give the study its own `map`.",
+                    )
+
+    def _check_inputs(
+        self, expression: Expression, inputs: Sequence[Cells], is_shared: bool, derived: str = ""
+    ) -> None:
+        for name, cells in zip(expression.names, inputs, strict=True):
+            codes = compared_with(expression.text, name)
+            quoted = [code for code in codes if re.search(rf"""{re.escape(code)}["']""", expression.text)]
+            source = self.own(cells.name).source or declared(self.settings, cells.name).source or cells.name
+            if (cells.is_as_written() and declared(self.settings, cells.name).is_discrete) or (
+                quoted and self.part.table.has_twin_codes(source, quoted)
+            ):
+                raise DataError(HAS_TWINS.format(name))
+            if is_shared:
+                others = self._labels_elsewhere(cells.name, derived)
+                self._check_codes(cells, codes or cells.labels, f"`{expression.text}`", others, in_both=False)
+
+    def _evaluated(self, name: str, expression: Expression, inputs: Sequence[Cells]) -> Cells:
+        own = self.own(name)
+        self._check_inputs(expression, inputs, not (own.derive or own.map), name)
+        return super()._evaluated(name, expression, inputs)
+
     def _is_as_written(self, name: str, source: str, given: VariableParams) -> bool:
         """For categories in which any file, or the settings, tell 250.1 from 250.10."""
-        if has_twins(given.map):
+        if has_twins(given.map) or (given.map and self.part.table.has_twin_codes(source, given.map)):
             raise DataError(HAS_TWINS.format(name))
-        if not given.is_discrete or any(given.map.values()):
+        if not (given.is_discrete or self._outcome_codes(name)) or any(given.map.values()):
             return False
         sources = [
             (part.table, part.own.variables.get(name, given).source or source) for part in self._all_parts
         ]
         tables = dict.fromkeys([(self.part.table, source), *sources])
-        return has_twins(given.levels or given.scores) or any(
+        return has_twins(given.levels or given.scores or self._outcome_codes(name)) or any(
             table.has_twin_codes(each) for table, each in tables
         )
 
@@ -247,7 +345,4 @@ class PartHarmoniser(Steps):
             return self._stored(
                 name, name, VariableParams(unit=shared.unit if is_limit(name, shared) else None)
             )
-        cells = self.column(other, needed_by)
-        if declared(self.settings, cells.name).is_discrete and cells.is_as_written():
-            raise DataError(HAS_TWINS.format(other))
-        return cells
+        return self.column(other, needed_by)

@@ -56,7 +56,7 @@ def as_numbers(
         decimal = "," if marks == {","} else "."
         if len(marks) != 1:
             undecided |= _mask(_match(texts, _OPEN.format(mark=",")))
-        if marks == {","}:
+        if "," in marks:
             undecided |= _mask(_match(texts, _OPEN.format(mark=".")))
     plain = _mask(_match(texts, _WITH_COMMA if decimal == "," else _WITH_POINT))
     usual = texts.filter(plain)

@@ -1,7 +1,9 @@
 """Rows that are nobody: empty rows, totals, and notes under the table."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 
 import numpy as np
 import pyarrow.compute as pc
@@ -13,7 +15,10 @@ from ipdma.params.text import fold, tidy
 
 _TOTAL = r"(.+ )?(sub-?)?(totals?|totale|totaal|gesamt|summe):?"
 _SUMMARY = re.compile(rf"{_TOTAL}|totals? .+|(sum|mean|average|median|overall):?")
+# These may also be initials or a name, so they count only under a total.
+_STATISTIC = re.compile(r"(sd|se|s\.d|std.*|standard.*|min|max|(min|max)imum|range|iqr|count|n|n ?=.*|%):?")
 _LAST_ROWS = 30
+_MOST_UNDER_A_TOTAL = 5
 # So that a participant's value is hardly ever the sum of those above by chance.
 _FEWEST_SUMMED = 3
 _MOST_OTHER_NUMBERS = 2
@@ -25,13 +30,24 @@ def without_stray_rows(table: Table, study: str | None, *, totals: bool = True) 
     kinds[_empty(table)] = "empty"
     if totals and study:
         kinds[_totals_among_studies(table, study)] = "a total"
-    for row in reversed(np.flatnonzero(kinds == "")[1:][-_LAST_ROWS:]):
-        if totals and _is_total(table, row, kinds == ""):
-            kinds[row] = "a total"
-        elif _is_note(table, row):
+    rows, numbers = np.flatnonzero(kinds == ""), cache(lambda name: table.cells(name).numbers)
+    if totals and len(rows) > 1 and _starts_with(_SUMMARY, table, rows[0]):
+        kinds[rows[0]] = "a total"
+    below: list[int] = []
+    for row in reversed(rows[1:][-_LAST_ROWS:]):
+        if totals and _is_total(table, row, kinds == "", numbers):
+            if others := [each for each in below if not _starts_with(_STATISTIC, table, each)]:
+                raise DataError(
+                    f"There is a total in {table.place(row)}, so {table.place(others[-1])} may be no "
+                    "participant either. Remove the rows that are not."
+                )
+            kinds[[row, *below]], below = "a total", []
+        elif not below and _is_note(table, row):
             kinds[row] = "a note"
-        else:
+        elif len(below) == _MOST_UNDER_A_TOTAL:
             break
+        else:
+            below.append(row)
     sentences = []
     for kind in dict.fromkeys(kinds[kinds != ""]):
         first, *others = np.flatnonzero(kinds == kind).tolist()
@@ -85,20 +101,29 @@ def _is_note(table: Table, row: int) -> bool:
     return " " in filled[-1][1] and _is_new_word(table, filled[0][0], row)
 
 
-def _is_total(table: Table, row: int, kept: np.ndarray) -> bool:
-    """It starts with a word such as Total, or most of its numbers are the sums of those above."""
+def _starts_with(words: re.Pattern[str], table: Table, row: int) -> bool:
+    """Whether its first word is one of these. After numbers, "Total recovery" is a participant's remark."""
     filled = _filled(table, row)
-    words = [name for name, text in filled.items() if np.isnan(as_number(text))]
-    if words and _SUMMARY.fullmatch(fold(filled[words[0]])) and _is_new_word(table, words[0], row):
-        return words[0] == next(iter(filled)) or len(filled) < len(table.names)
-    numeric, sums, means = [name for name in filled if name not in words], 0, 0
+    name = next((name for name, text in filled.items() if np.isnan(as_number(text))), None)
+    if name is None or not words.fullmatch(fold(filled[name])) or not _is_new_word(table, name, row):
+        return False
+    return name == next(iter(filled)) or (len(filled) < len(table.names) and " " not in filled[name])
+
+
+def _is_total(table: Table, row: int, kept: np.ndarray, numbers_in: Callable[[str], np.ndarray]) -> bool:
+    """It starts with a word such as Total, or most of its numbers are the sums or means of those above."""
+    if _starts_with(_SUMMARY, table, row):
+        return True
+    numeric = [name for name, text in _filled(table, row).items() if not np.isnan(as_number(text))]
+    sums = means = fractions = 0
     for position, name in enumerate(numeric):
         if position - sums - means > _MOST_OTHER_NUMBERS:
             return False
         with suppress(DataError):
-            numbers = table.cells(name).numbers
+            numbers = numbers_in(name)
             above = numbers[:row][kept[:row] & ~np.isnan(numbers[:row])]
             if np.count_nonzero(above > 0) >= _FEWEST_SUMMED and (above >= 0).all():
                 sums += bool(np.isclose(numbers[row], above.sum(), rtol=1e-6))
-                means += bool(above.std() and np.isclose(numbers[row], above.mean(), rtol=1e-6))
-    return sums > 0 and 2 * (sums + means) > len(numeric)
+                if above.std() and np.isclose(numbers[row], above.mean(), rtol=1e-6):
+                    means, fractions = means + 1, fractions + bool(numbers[row] % 1)
+    return (sums > 0 or fractions > 1) and 2 * (sums + means) > len(numeric)

@@ -1,7 +1,7 @@
 """A file's columns as they are stored, and their cells as numbers and words."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Collection, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
@@ -10,7 +10,15 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ipdma.data.cells import Cells, Place, code_key, has_twins, is_missing_word, merge_spellings
+from ipdma.data.cells import (
+    Cells,
+    Place,
+    code_key,
+    has_numbers_as_labels,
+    has_twins,
+    is_missing_word,
+    merge_spellings,
+)
 from ipdma.data.spelling import as_numbers, decimal_marks, number_text
 from ipdma.errors import DataError
 from ipdma.params import limits
@@ -40,6 +48,11 @@ class Column:
     @property
     def is_text(self) -> bool:
         return not (pa.types.is_floating(self.values.type) or pa.types.is_integer(self.values.type))
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """The value labels, by `code_key`."""
+        return {code_key(code): tidy(label) for code, label in self.value_labels.items() if tidy(label)}
 
     def take(self, rows: np.ndarray) -> "Column":
         coded, typed = (
@@ -159,8 +172,12 @@ class Table:
 
     def cells(self, name: str) -> Cells:
         """Words such as `NA` are still words here."""
+        cells = self._stored(name)
+        return cells.spelt_out() if has_numbers_as_labels(cells.labels) else cells
+
+    def _stored(self, name: str) -> Cells:
         column = self._usable(name)
-        labels = {code_key(code): tidy(label) for code, label in column.value_labels.items() if tidy(label)}
+        labels = column.labels
         if not column.is_text:
             numbers = column.values.cast(pa.float64(), safe=False).to_numpy()
             infinite = np.isinf(numbers)
@@ -205,12 +222,13 @@ class Table:
         codes = np.where(np.array([*map(bool, words)])[codes], codes, -1)
         return Cells(name, self.place, np.full(len(self), np.nan), codes, words, order=column.order)
 
-    def has_twin_codes(self, name: str) -> bool:
-        """Whether it writes a fraction in two ways. 1.0 beside 1.00 is more likely just 1."""
+    def has_twin_codes(self, name: str, among: Collection[str] = ()) -> bool:
+        """Whether it writes a fraction, or one of these, in two ways. 1.0 beside 1.00 is likely just 1."""
         if name not in self or not self.column(name).is_text:
             return False
         texts = self.column(name).distinct_texts()[1]
-        return has_twins(texts.filter(pc.match_substring_regex(texts, r"\.0*[1-9]")).to_pylist())
+        fractions, keys = texts.filter(pc.match_substring_regex(texts, r"\.0*[1-9]")), {*map(code_key, among)}
+        return has_twins(code for code in fractions.to_pylist() if not keys or code_key(code) in keys)
 
     def values(self, name: str, missing_codes: Sequence[str] = ()) -> Cells:
         """The cells, with every missing value empty."""

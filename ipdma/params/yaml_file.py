@@ -29,7 +29,8 @@ class YamlFile:
         self.path, self._inherited, self._values = path, inherited, 0
         self.places: dict[Key, str] = {}
         self.problems: list[str] = []
-        root = self._compose(self._text())
+        self._source = self._text()
+        root = self._compose(self._source)
         if not isinstance(root, MappingNode):
             raise ParamsError(f"{path.name} holds no settings. It needs lines such as `study: centre`.")
         self.content: dict[str, Any] = self._value(root, ())
@@ -109,10 +110,19 @@ class YamlFile:
                 for part in parts:
                     merged = part | merged
                 continue
+            if key[-1:] in [("map",), ("facts",)] and self._lacks_a_colon(name_node):
+                self.problems.append(
+                    f"{self._place(name_node)}: `{name}` has no value. Put a space after each colon, and "
+                    "quotes around text with a comma."
+                )
             if name in own:
                 self.problems.append(f"{self._place(name_node)}: `{name}` is given twice. Keep one.")
             own[name], self.places[(*key, name)] = value, self._place(name_node)
         return merged | own
+
+    def _lacks_a_colon(self, name: Node) -> bool:
+        """YAML takes `{1:Male}`, and the last word of `{1: Asian, other}`, for a key with an empty value."""
+        return not re.compile(r"\s*:").match(self._source, name.end_mark.index)
 
     def _scalar(self, node: ScalarNode) -> Any:
         text = visible(node.value)

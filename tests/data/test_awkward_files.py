@@ -16,7 +16,7 @@ from ipdma.data.load import load_cohort
 from ipdma.data.read import read_table
 from ipdma.data.review.sheet import Sheet
 from ipdma.data.sources import open_sources
-from ipdma.errors import DataError
+from ipdma.errors import DataError, ParamsError
 from ipdma.params import Params
 from ipdma.params.data import Reading
 from ipdma.params.load import load_params
@@ -286,3 +286,164 @@ def test_switches_take_yes_and_no(tmp_path, word, is_on):
     (tmp_path / "params.yml").write_text(f"bootstrap: {word}\ncandidates: {word}\nselection: no")
     given = load_params(tmp_path / "params.yml")
     assert (bool(given.bootstrap), bool(given.candidates), given.selection) == (is_on, is_on, None)
+
+
+IS_MALE = (PEOPLE["sex"] == "Male").to_numpy()
+
+
+def coded(tmp_path, *codings):
+    """A file for each pair of codes for male and female. A third item says that it has no labels."""
+    files = {}
+    for study, (male, female, *plain) in zip("AB", codings, strict=True):
+        frame = PEOPLE.assign(sex=np.where(IS_MALE, male, female))
+        labels = {} if plain else {"sex": {male: "Male", female: "Female"}}
+        files[study] = saved(tmp_path / f"{study}.sav", frame, variable_value_labels=labels)
+    return {"data": files, "study": None}
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"predictors": {"sex": {"map": {1: "Man", 2: "Woman"}}}},
+        {"predictors": {"sex": {"missing_codes": [2]}}},
+        {"predictors": {"male": {"derive": "sex == 1"}}},
+        {"predictors": {"male": {"derive": "2 - sex"}}},
+        {"predictors": ["age"], "eligibility": [{"keep": "sex == 1"}]},
+    ],
+)
+def test_no_setting_for_all_studies_goes_by_codes_that_they_use_in_opposite_ways(tmp_path, keys):
+    with pytest.raises(DataError, match=r"of A\.sav.*cannot go by the codes"):
+        load_cohort(settings(**coded(tmp_path, (1, 2), (2, 1)), **keys))
+
+
+@pytest.mark.parametrize(
+    ("male", "own"),
+    [
+        ({"derive": 'sex == "Male"'}, {}),
+        ({"source": "sex", "map": {"Male": 1, "Female": 0}}, {}),
+        ({"source": "sex", "map": {1: 1, 2: 0}}, {"map": {1: 0, 2: 1}}),
+        ({"derive": "sex == 1"}, {"derive": "sex == 2"}),
+        ({"derive": "sex == 1"}, {"map": {0: 1, 1: 0}}),
+    ],
+)
+def test_labels_or_a_studys_own_settings_join_opposite_codes(tmp_path, male, own):
+    keys = {"predictors": {"male": male}, "studies": {"B": {"variables": {"male": own}}}}
+    cohort = load_cohort(settings(**coded(tmp_path, (1, 2), (2, 1)), **keys))
+    assert list(cohort.frame["male"] == "1") == [*IS_MALE] * 2
+
+
+def test_a_map_for_all_studies_may_list_each_ones_codes_but_not_contradict_a_file(tmp_path):
+    predictors = {"sex": {"map": {0: "Female", 1: "Male", 2: "Female"}}}
+    cohort = load_cohort(settings(**coded(tmp_path, (1, 2), (1, 0)), predictors=predictors))
+    assert list(cohort.frame["sex"] == "Male") == [*IS_MALE] * 2
+    with pytest.raises(DataError, match="cannot go by the codes"):
+        load_cohort(settings(**coded(tmp_path, (2, 1), (1, 2, "plain")), predictors=predictors))
+
+
+def test_two_codings_of_two_categories_are_no_measurement(tmp_path):
+    with pytest.raises(DataError, match=r'`sex` has no label for "0" .* of B\.sav'):
+        load_cohort(settings(**coded(tmp_path, (1, 2), (1, 0, "plain"))))
+
+
+def test_zero_for_yes_is_not_lost_beside_a_file_without_labels(tmp_path):
+    with pytest.raises(DataError, match="0 is Yes"):
+        labelled_and_plain(tmp_path, PEOPLE, {"dead": {0: "Yes", 1: "No"}})
+
+
+def test_labels_that_are_numbers_are_the_values(tmp_path):
+    grade = np.arange(90) % 4
+    labels = {"grade": {code + 1: str(code) for code in range(4)}}
+    path = saved(tmp_path / "data.dta", PEOPLE.assign(grade=grade + 1), variable_value_labels=labels)
+    cohort = load(path, predictors={"grade": {"levels": [0, 1, 2, 3]}})
+    assert list(cohort.frame["grade"].astype(int)) == list(grade)
+    assert len(load(path, eligibility=[{"keep": "grade >= 2"}]).frame) == sum(grade >= 2)
+    assert "Labels read in place of their codes, since some are numbers" in steps(cohort)
+
+
+def test_one_of_two_such_codes_can_be_the_event():
+    cohort = load(DIAGNOSED, outcome={"column": "icd", "event": ["250.10"]})
+    assert list(cohort.frame["icd"]) == list(DIAGNOSED["icd"] == "250.10")
+
+
+def test_such_codes_are_refused_in_an_undeclared_column_too_where_one_is_named():
+    with pytest.raises(DataError, match="Put a letter before"):
+        load(DIAGNOSED, eligibility=[{"keep": 'icd != "250.10"'}])
+    with pytest.raises(DataError, match="Put a letter before"):
+        load(DIAGNOSED, predictors={"icd": {"map": {"250.1": "a", "401.9": "b"}}})
+    assert len(load(DIAGNOSED, eligibility=[{"keep": 'icd != "401.9"'}]).frame) == 60
+
+
+MEANS, SPREADS = ({name: of(PEOPLE[name]) for name in ("age", "weight", "dead")} for of in (np.mean, np.std))
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [{"centre": "Mean"} | MEANS, {"centre": "SD"} | SPREADS],
+        [{"centre": "Total", "dead": 45}, {"centre": "%", "dead": 50}, {"centre": "Made by hand"}],
+        [MEANS],
+    ],
+)
+def test_a_block_of_statistics_is_nobody(rows):
+    assert open_sources(settings(study=None), with_rows(PEOPLE, *rows)).supplied == {"Study": 90}
+
+
+def test_a_total_above_the_table_is_nobody():
+    data = with_rows(PEOPLE, {"centre": "Total", "dead": 45}).iloc[[90, *range(90)]]
+    assert open_sources(settings(study=None), data).supplied == {"Study": 90}
+
+
+@pytest.mark.parametrize("last", [SPREADS, dict(PEOPLE.iloc[0])])
+def test_other_rows_under_a_total_are_refused(last):
+    with pytest.raises(DataError, match=r"total in row 91 .* so row 92"):
+        open_sources(settings(study=None), with_rows(PEOPLE, MEANS, last))
+
+
+@pytest.mark.parametrize(
+    "last", [{"id": 90, "age": 50, "remark": "Total recovery"}, {"remark": "SD", "age": 50}]
+)
+def test_a_remark_or_initials_make_no_total(last):
+    data = with_rows(PEOPLE.drop(columns="centre").assign(id=range(90), remark=""), last)
+    assert open_sources(settings(study=None), data).supplied == {"Study": 91}
+
+
+@pytest.mark.parametrize("separator", [",", "\t"])
+def test_ditto_marks_swallow_no_rows(tmp_path, separator):
+    path = tmp_path / "data.csv"
+    path.write_text('age,note,dead\n50,fell,1\n51,",0\n52,,1\n53,",0\n'.replace(",", separator))
+    with pytest.raises(DataError, match="joins lines 3 to 5"):
+        read_table(path)
+    path.write_text('age,note,dead\n50,"fell, twice,\nat home, alone",1\n51,,0\n'.replace(",", separator))
+    assert list(read_table(path).numbers("age")) == [50, 51]
+
+
+def test_a_dotted_code_does_not_make_thousands_a_fraction(tmp_path):
+    (tmp_path / "data.csv").write_text("weight;icd;volume\n72,5;250.1;980\n80,1;401.9;1.200\n")
+    with pytest.raises(DataError, match="a fraction or thousands"):
+        read_table(tmp_path / "data.csv").numbers("volume")
+
+
+@pytest.mark.parametrize(
+    ("variables", "message"),
+    [
+        ({"AGE": {"factor": 2}}, "Spell them alike"),
+        ({"dead": {"map": {0: 0, 1: 1, "m": 0, "M": 1}}}, 'two targets for "m"'),
+    ],
+)
+def test_no_setting_is_lost_to_another_that_differs_in_case(variables, message):
+    with pytest.raises(DataError, match=message):
+        load(variables=variables)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("predictors: {sex: {map: {1:Male, 2:Female}}}", "`1:Male` has no value"),
+        ("studies: {A: {facts: {country: Korea, Republic of}}}", "`Republic of` has no value"),
+        ("stages: {files: {tables: .}}", "name each file"),
+    ],
+)
+def test_slips_that_would_pass_for_settings_are_refused(tmp_path, text, message):
+    (tmp_path / "params.yml").write_text(text)
+    with pytest.raises(ParamsError, match=message):
+        load_params(tmp_path / "params.yml")
