@@ -48,7 +48,7 @@ def trace_shapes(cohort: Cohort, fits: StudyFits, pooled: PooledCoefficients) ->
 
     def values_of(name: str, shares: list[float]) -> list[Any]:
         if variables[name].kind == "continuous":
-            return np.unique(safe_quantiles(frame[name].to_numpy(), shares, cohort.min_cell_count)).tolist()
+            return np.unique(safe_quantiles(frame[name].to_numpy(), shares)).tolist()
         return list(variables[name].levels)
 
     def design(changes: list[dict[str, Any]]) -> np.ndarray:

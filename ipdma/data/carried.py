@@ -12,7 +12,7 @@ import pandas as pd
 from ipdma.data.cells import Cells, code_key, stack
 from ipdma.data.dates import holds_dates, typical_new_year
 from ipdma.data.derivation import Derivation, Derivations
-from ipdma.data.extremes import safe_quantiles
+from ipdma.data.extremes import FEWEST, safe_quantiles
 from ipdma.data.harmonise import Harmoniser, PartHarmoniser, declared, is_limit
 from ipdma.data.spelling import as_number, number_text
 from ipdma.data.steps import lets_numbers_pass
@@ -26,18 +26,18 @@ def declared_derivations(settings: Params, names: Sequence[str]) -> Derivations:
     """For a model that was made without participants."""
     columns = _closure(settings, names, None)
     for name in _worth_describing(columns):
-        columns[name] = _described(name, columns, None, 0)
+        columns[name] = _described(name, columns, None)
     return Derivations(missing_codes=settings.missing_codes, columns=columns)
 
 
 def applied_derivations(
     settings: Params, names: Sequence[str], harmoniser: Harmoniser, rows: np.ndarray
 ) -> Derivations:
-    """For columns that the harmoniser has made. `rows` are the eligible participants."""
+    """For columns that the harmoniser has made. `rows` are the analysed participants."""
     columns = _closure(settings, names, harmoniser)
     for name in _worth_describing(columns):
         raw = stack(name, [_raw_values(part, part.as_declared(name)) for part in harmoniser.parts])
-        columns[name] = _described(name, columns, raw.take(rows), settings.min_cell_count)
+        columns[name] = _described(name, columns, raw.take(rows))
         label = columns[name].label or harmoniser.file_label(name)
         columns[name] = columns[name].model_copy(update={"label": label and tidy(label)})
     return Derivations(study=settings.study, missing_codes=settings.missing_codes, columns=columns)
@@ -113,7 +113,7 @@ def _worth_describing(columns: dict[str, Derivation]) -> list[str]:
     return [name for name in entered if name in inputs or columns[name].converts]
 
 
-def _described(name: str, columns: dict[str, Derivation], raw: Cells | None, fewest: int) -> Derivation:
+def _described(name: str, columns: dict[str, Derivation], raw: Cells | None) -> Derivation:
     own = columns[name]
     tested = [value for each in columns.values() if each.derive for value in compared_with(each.derive, name)]
     if raw is None:
@@ -124,11 +124,11 @@ def _described(name: str, columns: dict[str, Derivation], raw: Cells | None, few
     numbers = raw.numbers[~np.isnan(raw.numbers)]
     choices, example = {}, None
     if _has_categories(own, raw, tested):
-        common = _common_values(raw, fewest)
+        common = _common_values(raw)
         choices = _choices(own, raw, common, tested)
         example = next((value for value in (*common, *choices) if value in choices), None)
     elif len(numbers):
-        example = number_text(safe_quantiles(numbers, [0.5], fewest)[0])
+        example = number_text(safe_quantiles(numbers, [0.5])[0])
     return own.model_copy(update={"choices": choices, "example": example})
 
 
@@ -146,13 +146,13 @@ def _has_categories(own: Derivation, raw: Cells, tested: Sequence[str]) -> bool:
     return bool(raw.is_word.any()) or labelled or set(distinct) <= {0, 1}
 
 
-def _common_values(raw: Cells, fewest: int) -> list[str]:
+def _common_values(raw: Cells) -> list[str]:
     """The commonest first."""
     values = np.array([*raw.words, None], object)[raw.word_codes]
     codes, numbers = pd.factorize(raw.numbers)
     values[codes >= 0] = np.array([*map(number_text, numbers)], object)[codes[codes >= 0]]
     counts = pd.Series(values).value_counts()
-    return list(counts.index[counts >= fewest][: limits.LEVELS])
+    return list(counts.index[counts >= FEWEST][: limits.LEVELS])
 
 
 def _choices(own: Derivation, raw: Cells, common: Sequence[str], tested: Sequence[str]) -> dict[str, str]:
@@ -170,6 +170,7 @@ def _choices(own: Derivation, raw: Cells, common: Sequence[str], tested: Sequenc
     for value in candidates:
         label = raw.labels.get(code_key(value), value)
         if not {code_key(value), code_key(label)} & covered:
-            choices[value] = label
+            # The settings may name a rare code, but only the file knows its label.
+            choices[value] = label if code_key(value) in map(code_key, common) else value
             covered |= {code_key(value), code_key(label)}
     return choices

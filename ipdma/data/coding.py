@@ -1,6 +1,6 @@
 """How variables become a model's terms. `model.json` stores these records as they are."""
 
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Annotated, Any, Literal, TypeAlias
 
 import numpy as np
@@ -172,15 +172,6 @@ class Coding(Section):
             return factor.model_copy(update={"column": names.get(factor.column, factor.column)})
 
         return self.with_factors(reading)
-
-    def without_levels(self, column: str, levels: Collection[str]) -> "Coding":
-        def shortened(factor: Factor) -> Factor:
-            if not isinstance(factor, Score) or factor.column != column:
-                return factor
-            scores = {level: score for level, score in factor.scores.items() if level not in levels}
-            return Score(column=column, scores=scores)
-
-        return self.with_factors(shortened)
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         """Rows by `names`: a column of ones, then the centred terms."""

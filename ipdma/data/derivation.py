@@ -5,11 +5,9 @@ from typing import Any, Self
 
 from pydantic import Field, field_serializer, model_validator
 
-from ipdma.data.cells import code_key
-from ipdma.data.variable import Variable
 from ipdma.params import limits
 from ipdma.params.data import Code, Harmonising, VariableParams
-from ipdma.params.expression import parse, quoted_name, with_names, with_results
+from ipdma.params.expression import parse, quoted_name, with_names
 from ipdma.params.section import Section
 
 # A model that was updated more than once has the derivations of each project, one on top of the other.
@@ -61,26 +59,6 @@ class Derivation(VariableParams):
         """With other names for the columns that it reads."""
         return self.model_copy(update={"derive": with_names(self.derive, names)}) if self.derive else self
 
-    def limited_to(self, variable: Variable, unnamed: Collection[str]) -> "Derivation":
-        """Without the categories that the variable leaves unnamed. Whoever has one gets its `other`."""
-        gone, other = set(map(code_key, unnamed)), variable.other
-        changes: dict[str, Any] = {"levels": variable.levels if self.levels else ()}
-        if any(self.map.values()):
-            rare = {code for code, target in self.map.items() if target and code_key(target) in gone}
-            # Without its entry, a code that is also a category's name would pass for that category.
-            dropped = {code for code in rare if code_key(code) not in map(code_key, variable.levels)}
-            kept = {code: other if code in rare else target for code, target in self.map.items()}
-            changes["map"] = {code: target for code, target in kept.items() if code not in dropped}
-            gone = (gone - set(map(code_key, changes["map"]))) | set(map(code_key, dropped))
-        elif self.derive and other:
-            changes["derive"] = with_results(self.derive, dict.fromkeys(gone, other), code_key)
-        changes["choices"] = {
-            code: label
-            for code, label in self.choices.items()
-            if not {code_key(code), code_key(label)} & gone
-        }
-        return self.model_copy(update=changes)
-
 
 class Derivations(Section):
     study: str | None = None
@@ -108,9 +86,6 @@ class Derivations(Section):
 
     def __getitem__(self, name: str) -> Derivation:
         return self.columns.get(name) or Derivation()
-
-    def leave_unnamed(self, variable: Variable, categories: Collection[str]) -> None:
-        self.columns[variable.name] = self[variable.name].limited_to(variable, categories)
 
     def behind(self, names: Iterable[str]) -> list[str]:
         """These columns and all that they are derived from, each after its inputs."""

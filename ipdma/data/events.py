@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ipdma.data.cells import MOST_BANDS, NO, YES, Cells, code_key
+from ipdma.data.extremes import FEWEST
 from ipdma.data.kinds import measurements
 from ipdma.data.queries import USUAL_CODES, says_unknown
 from ipdma.data.spelling import number_text
@@ -18,13 +19,8 @@ _ROUND_OFF = np.finfo(float).eps ** 0.5
 _DIGITS = 12
 
 
-def event_indicator(
-    cells: Cells, outcome: OutcomeParams, study: np.ndarray, fewest: int = 0
-) -> tuple[np.ndarray, str]:
-    """1, 0, 2 for a competing event or NaN for each row, and a sentence that says which values became which.
-
-    The sentence is published, so it names no value that under `fewest` rows have.
-    """
+def event_indicator(cells: Cells, outcome: OutcomeParams, study: np.ndarray) -> np.ndarray:
+    """1, 0, 2 for a competing event or NaN for each row."""
     if cells.empty.all():
         raise DataError(f"The outcome `{cells.name}` is missing for everyone.")
     without, competing = map(cells.matches, ((*outcome.non_event, *outcome.censored), outcome.competing))
@@ -37,20 +33,22 @@ def event_indicator(
         raise DataError(f"Nobody has the event{wanted}: `{cells.name}` holds only {found}.")
     other = ~(event | without | competing | cells.empty)
     _check_others(cells, other, outcome, study)
-    meanings = {
-        "the event": event,
-        "censored" if outcome.time else "no event": without | other,
-        "a competing event": competing,
-    }
-    parts = [
-        f"{_named(cells, rows, fewest)} as {meaning}" for meaning, rows in meanings.items() if rows.any()
-    ]
-    return np.where(cells.empty, np.nan, event + COMPETING * competing), "Read " + "; ".join(parts)
+    return np.where(cells.empty, np.nan, event + COMPETING * competing)
 
 
-def _named(cells: Cells, rows: np.ndarray, fewest: int) -> str:
+def how_read(cells: Cells, events: np.ndarray, outcome: OutcomeParams) -> str:
+    """Which values became which. The sentence is published, so it names no rare value."""
+    meanings = {1: "the event", 0: "censored" if outcome.time else "no event", COMPETING: "a competing event"}
+    return "Read " + "; ".join(
+        f"{_named(cells, events == code)} as {meaning}"
+        for code, meaning in meanings.items()
+        if code in events
+    )
+
+
+def _named(cells: Cells, rows: np.ndarray) -> str:
     values = values_in(cells, rows)
-    common = [value for value in values if cells.matches([value]).sum() >= fewest]
+    common = [value for value in values if cells.matches([value]).sum() >= FEWEST]
     rarer = "rarer values" if len(common) < len(values) else ""
     return " and ".join(filter(None, [some(common), rarer]))
 

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-# rms keeps its outer knots this many observations from the ends.
-FEWEST_BEYOND = 5
+# Fewer participants than this are too few to estimate anything from or to describe. It is fixed, so that no
+# analysis depends on `min_cell_count`. rms keeps its outer knots as many observations from the ends.
+FEWEST = 5
 
 
 def resolution(values: np.ndarray) -> float:
@@ -15,28 +16,26 @@ def resolution(values: np.ndarray) -> float:
     return 10.0 ** math.floor(math.log10(spread / 10)) if np.ptp(values) > 0 else 1.0
 
 
-def safe_quantiles(
-    values: np.ndarray, shares: Sequence[float] | np.ndarray, min_cell_count: int
-) -> np.ndarray:
+def safe_quantiles(values: np.ndarray, shares: Sequence[float] | np.ndarray) -> np.ndarray:
     """Rounded, and never among the few most extreme values."""
-    edge = min(max(FEWEST_BEYOND, min_cell_count) / max(len(values) - 1, 1), 0.5)
+    edge = min(FEWEST / max(len(values) - 1, 1), 0.5)
     quantiles = np.quantile(values, np.clip(shares, edge, 1 - edge))
     rounded = quantiles.round(-round(math.log10(resolution(values))))
     # A small positive value keeps one digit, since it must still have a logarithm.
     return np.where((rounded == 0) & (values.min() > 0), [float(f"{one:.1g}") for one in quantiles], rounded)
 
 
-def usual_range(values: np.ndarray, min_cell_count: int) -> tuple[float, float] | None:
+def usual_range(values: np.ndarray) -> tuple[float, float] | None:
     """Round limits within which nearly everyone like these participants lies. None if they are too few.
 
     Each tail is extrapolated, without the few most extreme values: from the value that has five beyond it,
     by its distance from the one that has fifty. An exponential tail then leaves out half a participant.
     """
-    ordered, few = np.sort(values[~np.isnan(values)]), max(FEWEST_BEYOND, min_cell_count)
-    if len(ordered) < 10 * few:
+    ordered = np.sort(values[~np.isnan(values)])
+    if len(ordered) < 10 * FEWEST:
         return None
-    many = min(10 * few, len(ordered) // 2)
-    low, high = ordered[few], ordered[-1 - few]
+    many = min(10 * FEWEST, len(ordered) // 2)
+    low, high = ordered[FEWEST], ordered[-1 - FEWEST]
     lowest, highest = 2 * low - ordered[many], 2 * high - ordered[-1 - many]
     return rounded_outwards(max(lowest, 0) if low >= 0 else lowest, highest)
 

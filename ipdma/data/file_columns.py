@@ -161,6 +161,7 @@ class FileColumns:
         settings: Params,
         harmoniser: Harmoniser,
         rows: np.ndarray,
+        analysed: np.ndarray,
         used: Collection[str],
         problems: Problems,
     ) -> None:
@@ -171,7 +172,9 @@ class FileColumns:
                 files += [_File(name, given, self._project)] if given.file else []
             except IpdmaError as error:
                 problems.append(f"Model `{name}`: {error}")
-        self._ours = applied_derivations(settings, [*used, *self._project.fetched], harmoniser, rows)
+        self._ours = applied_derivations(
+            settings, [*used, *self._project.fetched], harmoniser, rows[analysed]
+        )
         self._taken = self._names_taken(used, files)
 
         codes = [

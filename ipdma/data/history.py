@@ -57,6 +57,8 @@ class History:
     queries: tuple[Query, ...] = ()
     derivations: Derivations = field(default_factory=Derivations)
     """The harmonising that a model of these columns carries."""
+    rare_predictors: tuple[str, ...] = ()
+    """Those that were left out of the model, since all but a few participants have the same value."""
 
     def queries_of(self, study: str) -> list[Query]:
         return [query for query in self.queries if query.study == study]

@@ -11,6 +11,8 @@ import pandas as pd
 from ipdma.data.cells import MOST_BANDS, NO, YES, Cells, code_key, has_twins, merge_spellings
 from ipdma.data.conform import as_levels
 from ipdma.data.dates import refuse_dates
+from ipdma.data.extremes import FEWEST
+from ipdma.data.rare import Apart, merge_rare
 from ipdma.data.spelling import as_number, number_text
 from ipdma.data.variable import Variable
 from ipdma.errors import DataError
@@ -18,7 +20,6 @@ from ipdma.params import limits
 from ipdma.params.data import VariableParams
 from ipdma.params.text import fold, some, tidy
 
-OTHER = "Other"
 _LARGEST = 1e30
 
 
@@ -27,14 +28,16 @@ class Settled:
     variable: Variable
     values: np.ndarray | pd.Categorical
     actions: tuple[str, ...] = ()
-    unnamed: tuple[str, ...] = ()
-    """The categories that were merged or left out, whose names are not to be published."""
 
 
 def settle(
-    cells: Cells, given: VariableParams, label: str, analysed: np.ndarray | None = None, fewest: int = 0
+    cells: Cells,
+    given: VariableParams,
+    label: str,
+    analysed: np.ndarray | None = None,
+    apart: Apart | None = None,
 ) -> Settled:
-    """With `analysed`, categories that under `fewest` of those rows have are merged, or dropped if empty."""
+    """With `analysed`, categories that are rare in those rows are merged, but for any that stay `apart`."""
     name = cells.name
     if _is_continuous(cells, given):
         unit = given.unit and tidy(given.unit)
@@ -52,46 +55,29 @@ def settle(
         scored = "Scored: " + ", ".join(f"{a} as {b:g}" for a, b in zip(levels, scores, strict=True))
         variable = Variable(**known, kind="scored", levels=tuple(levels), scores=scores)
         return Settled(variable, values, (scored,))
+    listed = list(given.levels)
     if given.reference is not None:
         reference = _reference(cells, given.reference, levels)
+        listed.append(reference)
         values = values.reorder_categories(sorted(levels, key=lambda level: level != reference))
     actions: list[str] = []
     other = None
-    if analysed is not None and len(levels) > 2:
-        values, other, actions = _without_rare_categories(values, analysed, fewest)
-    unnamed = tuple(level for level in levels if level not in values.categories)
+    # A published model may give the second of two categories a number, which its new name must not change.
+    pair = list(values.categories) if apart and len(levels) == 2 else None
+    if analysed is not None:
+        if len(levels) > 2 and not apart and not values.value_counts().all():
+            values = values.remove_unused_categories()
+            actions.append("Categories that no participant has were left out")
+        values, other = merge_rare(values, analysed, listed, apart)
+    if other:
+        actions.append(f'Categories of under {FEWEST} participants were merged into "{other}"')
     levels, spellings = list(values.categories), Counter(map(fold, set(cells.words_used())))
     if merged := [level for level in levels if spellings[fold(level)] > 1]:
         actions.append(f"Spellings that differ only in case or spacing merged into {some(merged)}")
-    scores = _binary_scores(cells, given, levels) if len(levels) == 2 else ()
+    scores = _binary_scores(cells, given, pair or levels) if len(levels) == 2 else ()
     kind: Literal["binary", "categorical"] = "binary" if scores else "categorical"
     variable = Variable(**known, kind=kind, levels=tuple(levels), scores=scores, other=other)
-    return Settled(variable, values, tuple(actions), unnamed)
-
-
-def _without_rare_categories(
-    values: pd.Categorical, analysed: np.ndarray, fewest: int
-) -> tuple[pd.Categorical, str | None, list[str]]:
-    """A rare category's name would point at a few people, and its term's centre would give their number."""
-    counts = values[analysed].value_counts()
-    unseen, rare = counts.index[counts == 0], counts.index[(counts > 0) & (counts < fewest)]
-    actions = ["Categories that no analysed participant has were left out"] if len(unseen) else []
-    values = values.remove_categories(unseen)
-    if rare.empty:
-        return values, None, actions
-    other = next((level for level in counts.index if fold(level) == fold(OTHER)), OTHER)
-    enough_together = counts[counts.index.isin([*rare, other])].sum() >= fewest
-    target = other if enough_together else counts.idxmax()
-    kept = list(dict.fromkeys([*values.categories.drop(rare), target]))
-    if len(kept) < 2:
-        return values, None, actions
-    merged = values.set_categories(kept)
-    merged[values.isin(rare)] = target
-    return (
-        merged,
-        target,
-        [*actions, f'Categories of under {fewest} participants were merged into "{target}"'],
-    )
+    return Settled(variable, values, tuple(actions))
 
 
 def _listed_categories(cells: Cells, given: VariableParams) -> pd.Categorical:

@@ -11,7 +11,8 @@ from ipdma.data.cells import Cells
 from ipdma.data.cohort import Cohort
 from ipdma.data.conform import check_range
 from ipdma.data.endpoint import endpoint_of
-from ipdma.data.events import event_indicator, follow_up
+from ipdma.data.events import event_indicator, follow_up, how_read
+from ipdma.data.extremes import FEWEST
 from ipdma.data.file_columns import FileColumns
 from ipdma.data.flow import (
     Flow,
@@ -28,7 +29,9 @@ from ipdma.data.kinds import Settled, settle
 from ipdma.data.magnitudes import check_column
 from ipdma.data.problems import Problems
 from ipdma.data.queries import Finding, Inspector
+from ipdma.data.rare import is_rare, rare_combinations, told_apart
 from ipdma.data.sources import Data, open_sources
+from ipdma.data.terms import interaction_terms
 from ipdma.data.usable import obstacles
 from ipdma.data.variable import Variable
 from ipdma.errors import ParamsError
@@ -60,6 +63,7 @@ class Loading:
         """How the rows, the outcome and the categories were read."""
         self._frame: dict[str, np.ndarray | pd.Categorical] = {}
         self._variables: dict[str, Variable] = {}
+        self._rare_predictors: list[str] = []
         self._outcome_names = self.outcome.columns
         in_order = [*self._outcome_names, *settings.predictors, *settings.extra_columns()]
         wanted = Counter([*settings.predictors, *settings.extra_columns()]) - Counter(
@@ -77,22 +81,23 @@ class Loading:
         self._inspector = Inspector(self._study)
         self._gather_facts()
         columns = self._eligible_columns([*self._outcome_names, *self._variable_names])
+        self._columns = {name: columns[name] for name in in_order if name in columns}
+        self._labels = {name: self._label(name) for name in columns}
+        self._select_analysed()
         used = [name for name in (*columns, *self._facts_in_rows) if name not in self._outcome_names]
-        self._files = FileColumns(settings, self._harmoniser, self._rows, used, self.problems)
+        self._files = FileColumns(
+            settings, self._harmoniser, self._rows, self._analysis.kept, used, self.problems
+        )
         self.problems += self._harmoniser.never_found().values()
         self.decisions += self._files.steps
         self._derivations = self._files.derivations
         columns = self._files.cells | columns
         self._columns = {name: columns[name] for name in (*in_order, *columns) if name in columns}
         self._labels = {name: self._label(name) for name in self._columns}
+        self._labels |= {name: settled.variable.label for name, settled in self._files.settled.items()}
         self._check_names()
-        self._analysis = Flow(self._study.codes, list(self._study.categories), "analysis")
-        self._settle_all(self._outcome_names)
-        event = self._frame.get(self.outcome.column, np.zeros(len(self._rows))) == 1
-        with self.problems.noted():
-            exclude_never_at_risk(self._analysis, self._columns, self._frame, self.outcome)
-        exclude_incomplete(self._analysis, self._columns, self._labels, event, settings)
         self._settle_all([name for name in self._columns if name not in self._outcome_names])
+        self._note_rare_combinations()
         self._inspect_rows()
         self._inspect_predictors()
 
@@ -111,6 +116,7 @@ class Loading:
             exclusions=(*by_name, *self._eligibility.exclusions, *self._analysis.exclusions),
             queries=tuple(finding.query for finding in self.findings),
             derivations=self._derivations,
+            rare_predictors=tuple(self._rare_predictors),
         )
         label = self._labels[outcome.column]
         cohort = Cohort(
@@ -119,7 +125,7 @@ class Loading:
             analysed=self._analysis.kept,
             endpoint=endpoint_of(outcome, label),
             variables=self._variables,
-            predictors=tuple(self.settings.predictors),
+            predictors=tuple(name for name in self.settings.predictors if name not in self._rare_predictors),
             study_facts=pd.DataFrame(self._facts, index=self._study.categories),
             history=history,
             min_cell_count=self.settings.min_cell_count,
@@ -146,6 +152,20 @@ class Loading:
         self._study = pd.Categorical.from_codes(study[self._rows], names).remove_unused_categories()
         self.ids = self.ids and self.ids.take(self._rows)
 
+    def _select_analysed(self) -> None:
+        flow = self._analysis = Flow(self._study.codes, list(self._study.categories), "analysis")
+        self._settle_all(self._outcome_names)
+        name = self.outcome.column
+        events = np.asarray(self._frame.get(name, np.full(len(self._rows), np.nan)))
+        with self.problems.noted():
+            exclude_never_at_risk(flow, self._columns, self._frame, self.outcome)
+        exclude_incomplete(flow, self._columns, self._labels, events == 1, self.settings)
+        if name in self._frame:
+            rows = np.flatnonzero(flow.kept)
+            self.decisions.append(
+                Step(name, how_read(self._columns[name].take(rows), events[rows], self.outcome), ())
+            )
+
     def _eligible_columns(self, names: list[str]) -> dict[str, Cells]:
         """Those of the columns that can be made."""
         columns = {}
@@ -167,8 +187,6 @@ class Loading:
                 self._facts[name] = facts.constant_within(cells, self._study)
 
     def _label(self, name: str) -> str:
-        if name in self._files.settled:
-            return self._files.settled[name].variable.label
         label = self.outcome.label if name == self.outcome.column else None
         return tidy(label or declared(self.settings, name).label or self._harmoniser.file_label(name) or name)
 
@@ -218,10 +236,7 @@ class Loading:
         self.findings += inspector.gaps(cells)
         actions: tuple[str, ...] = ()
         if name == self.outcome.column:
-            events, action = event_indicator(
-                cells, self.outcome, self._study.codes, self.settings.min_cell_count
-            )
-            self._frame[name], actions = events, (action,)
+            self._frame[name] = events = event_indicator(cells, self.outcome, self._study.codes)
             self.findings += inspector.outcomes(name, np.where(events == COMPETING, 0, events))
             if not self.outcome.time:
                 self.findings += inspector.sampling(name, events, self._case_control)
@@ -232,25 +247,38 @@ class Loading:
             settled = self._files.settled.get(name) or self._settled(name, cells)
             self._frame[name], self._variables[name] = settled.values, settled.variable
             actions = settled.actions
+            is_candidate = self.settings.workflow == "develop" and name in self.settings.predictors
+            if is_candidate and is_rare(settled.variable, pd.Series(settled.values[self._analysis.kept])):
+                self._rare_predictors.append(name)
+                actions += (f"Left out of the model, since under {FEWEST} participants differ from the rest",)
             if isinstance(settled.values, pd.Categorical):
                 self.findings += inspector.codings(cells, settled.values.codes)
             else:
                 self.findings += inspector.measurements(cells, has_range=bool(given.range))
-                if self._gets_a_coefficient(name):
+                if self._gets_a_coefficient(name) and name not in self._rare_predictors:
                     check_column(cells, self._study, settled.variable.per)
         self.decisions += [Step(name, action, ()) for action in actions]
 
     def _settled(self, name: str, cells: Cells) -> Settled:
-        # A published model gives each of its categories a coefficient, so they stay apart.
-        analysed = None if name in self._published_columns() else self._analysis.kept
-        given, fewest = declared(self.settings, name), self.settings.min_cell_count
-        settled = settle(cells, given, self._labels[name], analysed, fewest)
-        if settled.unnamed:
-            self._derivations.leave_unnamed(settled.variable, settled.unnamed)
-        if in_file := self._files.shared.get(name):
+        in_file = self._files.shared.get(name)
+        # The project shares a column with a model file only if the file names all its categories.
+        apart = (lambda _: True) if in_file else told_apart(self.settings, name)
+        settled = settle(cells, declared(self.settings, name), self._labels[name], self._analysis.kept, apart)
+        if in_file:
             known = {"other": in_file.other, "usual_range": in_file.usual_range}
             return replace(settled, variable=settled.variable.model_copy(update=known))
         return settled
+
+    def _note_rare_combinations(self) -> None:
+        for pair in self.settings.interacting:
+            if set(pair) <= self._variables.keys() - self._rare_predictors:
+                frame = pd.DataFrame({name: self._frame[name][self._analysis.kept] for name in pair})
+                for one, other in rare_combinations(
+                    self._variables[pair[0]], self._variables[pair[1]], frame
+                ):
+                    (term,) = interaction_terms([one], [other])
+                    why = f"since it rests on a combination that under {FEWEST} participants have"
+                    self.decisions.append(Step(pair[0], f"{term.label} was left out of the model, {why}", ()))
 
     def _gets_a_coefficient(self, name: str) -> bool:
         """As it stands. A ready-made risk gets one only for its logarithm."""
@@ -258,10 +286,6 @@ class Loading:
         uses = Counter([*settings.predictors, *settings.extra_columns()])
         is_auxiliary = name in settings.missing.auxiliary and uses[name] == 1
         return not is_auxiliary and name not in settings.unimputed_columns()
-
-    def _published_columns(self) -> set[str]:
-        declared_columns = self.settings.declared_columns()
-        return {name for model in self.settings.models.values() for name in model.columns(declared_columns)}
 
     def _inspect_rows(self) -> None:
         inspector = self._inspector

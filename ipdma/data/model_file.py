@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 from pydantic import Field, ValidationError, model_validator
 
-from ipdma.data.coding import Coding, Term
+from ipdma.data.coding import Coding, Score, Term
 from ipdma.data.cohort import Cohort
 from ipdma.data.derivation import Derivations
 from ipdma.data.endpoint import CompetingEndpoint, Endpoint, TimedEndpoint
 from ipdma.data.equation import Equation
-from ipdma.data.saved_predictors import with_published_levels, with_usual_range
 from ipdma.data.variable import Variable
 from ipdma.errors import DataError
 from ipdma.params.section import Section
@@ -134,14 +133,8 @@ def model_of(
     derivations = derivations.of([*coding.columns, *grouping])
     predictors, freed = [], derivations.names_set_free(coding.columns)
     for name in coding.columns:
-        variable, values = cohort.variables[name], cohort.frame.loc[cohort.analysed, name]
-        if variable.levels:
-            variable, unnamed = with_published_levels(variable, values, coding, cohort.min_cell_count)
-            if unnamed:
-                coding = coding.without_levels(name, unnamed)
-                derivations.leave_unnamed(variable, unnamed)
-        else:
-            variable = with_usual_range(variable, values, cohort.min_cell_count)
+        variable = _with_scored_levels(cohort.variables[name], coding)
+        variable = variable.with_range_of(cohort.frame.loc[cohort.analysed, name])
         if name in freed:
             variable = variable.model_copy(
                 update={"name": freed[name], "label": derivations[name].label or freed[name]}
@@ -157,6 +150,15 @@ def model_of(
         terms=coding.renamed(freed).terms,
         equations=tuple(equations),
     )
+
+
+def _with_scored_levels(variable: Variable, coding: Coding) -> Variable:
+    """A model file may score categories that the data which update it lack."""
+    scores = [one.scores for one in coding.factors if isinstance(one, Score) and one.column == variable.name]
+    levels = tuple(dict.fromkeys([*variable.levels, *(level for each in scores for level in each)]))
+    if levels == variable.levels:
+        return variable
+    return variable.model_copy(update={"kind": "categorical", "levels": levels, "scores": ()})
 
 
 def load_model(path: str | Path) -> SavedModel:

@@ -280,9 +280,8 @@ class Patients(Steps):
     def _stored(self, name: str, origin: str, own: Derivation) -> Cells:
         everywhere = self._derivations.missing_codes if name in self._derivations.columns else ()
         cells = self._as_supplied(name, origin)
-        cells = self._cleaned(
-            cells, (*everywhere, *own.missing_codes), (*own.levels, *own.map), stored_unit(own)
-        )
+        meaningful = (*own.levels, *self._derivations[name].levels, *own.map)
+        cells = self._cleaned(cells, (*everywhere, *own.missing_codes), meaningful, stored_unit(own))
         return _by_label(cells, self._derivations[name].choices)
 
     def _as_supplied(self, name: str, origin: str) -> Cells:
@@ -328,7 +327,15 @@ def _by_label(cells: Cells, choices: Mapping[str, str]) -> Cells:
     found = [(cells.matches([label]), code) for code, label in labels.items()]
     if not any(rows.any() for rows, _ in found):
         return cells
-    return replace(cells.spelt_out().recoded(found), labels=labels)
+    # The model holds no label for a rare code, which has to stay a code.
+    known = set(map(code_key, labels.values()))
+    further = {
+        code: text
+        for code, text in cells.labels.items()
+        if code not in labels and code_key(text) not in known
+    }
+    cells = replace(cells, labels={code: text for code, text in cells.labels.items() if code not in further})
+    return replace(cells.spelt_out().recoded(found), labels=labels | further)
 
 
 def _is_rounded(given: np.ndarray, exact: np.ndarray) -> np.ndarray:

@@ -8,6 +8,7 @@ import numpy as np
 from ipdma.data.coding import Term, terms_of
 from ipdma.data.cohort import Cohort
 from ipdma.data.magnitudes import check_offset, check_power
+from ipdma.data.rare import rare_combinations
 from ipdma.data.terms import interaction_terms, polynomial_scale, power_terms, spline_terms
 from ipdma.data.variable import Variable
 from ipdma.errors import DataError, ParamsError
@@ -36,7 +37,10 @@ class Recipe:
     selection: Selection | None
     bootstrap: Bootstrap | None
     seed: int
-    min_cell_count: int
+    rare: tuple[tuple[Term, Term], ...]
+    """The pairs of plain terms whose products are left out."""
+    left_out: tuple[str, ...]
+    """The labels of the rare predictors."""
 
     @property
     def names(self) -> list[str]:
@@ -59,9 +63,7 @@ class Recipe:
         return " × ".join(self.variables[column].label for column in self.columns(name))
 
     def is_forced(self, name: str) -> bool:
-        if self.selection is None:
-            return True
-        return any(name == forced or name in self.columns(forced) for forced in self.selection.forced)
+        return self.selection is None or name in self.selection.forced
 
     def terms(self, name: str, knots: Knots, powers: tuple[float, ...] = ()) -> list[Term]:
         """A candidate's terms as declared, or with the powers that were chosen for it."""
@@ -71,7 +73,14 @@ class Recipe:
                 terms_of(self.variables[column]) if column in linear else self.terms(column, knots)
                 for column in self.interactions[name]
             )
-            return interaction_terms(first, second)
+            rare = {(self._part(one), self._part(other)) for one, other in self.rare}
+            return [
+                term
+                for one in first
+                for term in interaction_terms(
+                    [one], [other for other in second if (self._part(one), self._part(other)) not in rare]
+                )
+            ]
         variable, shape = self.variables[name], self.shapes.get(name)
         if powers:
             return power_terms(variable, powers, self.polynomials[name].shift, self.polynomials[name].per)
@@ -80,6 +89,10 @@ class Recipe:
         if shape and (shape.knots or shape.spline):
             return spline_terms(variable, shape.knots or knots[name])
         return terms_of(variable)
+
+    def _part(self, term: Term) -> str:
+        """A category's term stands alone, and the terms of a shape stand or fall together."""
+        return term.name if self.variables[term.columns[0]].kind == "categorical" else term.columns[0]
 
     @property
     def n_parameters(self) -> int:
@@ -91,14 +104,27 @@ class Recipe:
 
 def write_recipe(cohort: Cohort, settings: BuildingParams) -> Recipe:
     variables = {name: cohort.variables[name] for name in cohort.predictors}
-    for name, shape in settings.shapes.items():
+    shapes = {name: shape for name, shape in settings.shapes.items() if name in variables}
+    for name, shape in shapes.items():
         _check_shape(cohort, variables[name], shape)
-    for name in {name for pair in settings.interacting for name in pair}:
+    interactions, linear, rare = {}, {}, []
+    for pair, written in zip(settings.interacting, settings.interactions, strict=True):
+        if not set(pair) <= variables.keys():
+            continue
+        first, second = (variables[each] for each in pair)
+        found = rare_combinations(first, second, cohort.frame.loc[cohort.analysed, list(pair)])
+        rare += found
+        if len(found) < len(terms_of(first)) * len(terms_of(second)):
+            interactions[":".join(pair)] = pair
+            if columns := tuple(each for each in pair if each not in written and each in shapes):
+                linear[":".join(pair)] = columns
+    interacting = {name for pair in interactions.values() for name in pair}
+    for name in interacting:
         if variables[name].kind == "continuous":
             check_offset(cohort.frame[name].to_numpy(), name)
     polynomials = {}
     if settings.selection and settings.selection.method == "fractional_polynomials":
-        declared = {*settings.shapes, *(name for pair in settings.interacting for name in pair)}
+        declared = {*shapes, *interacting}
         for name, variable in variables.items():
             observed = cohort.frame[name]
             if (
@@ -108,12 +134,26 @@ def write_recipe(cohort: Cohort, settings: BuildingParams) -> Recipe:
             ):
                 scale = polynomial_scale(variable, observed, _lowest(cohort, name))
                 polynomials[name] = Polynomial(2 if distinct > 5 else 1, *scale)
-    interactions, linear = {":".join(pair): pair for pair in settings.interacting}, {}
-    for (name, pair), written in zip(interactions.items(), settings.interactions, strict=True):
-        if columns := tuple(each for each in pair if each not in written and each in settings.shapes):
-            linear[name] = columns
-    rules = settings.selection, settings.bootstrap, settings.seed, settings.min_cell_count
-    return Recipe(variables, settings.shapes, interactions, linear, polynomials, *rules)
+    return Recipe(
+        variables=variables,
+        shapes=shapes,
+        interactions=interactions,
+        linear=linear,
+        polynomials=polynomials,
+        selection=_selection(settings) if variables else None,
+        bootstrap=settings.bootstrap if variables else None,
+        seed=settings.seed,
+        rare=tuple(rare),
+        left_out=tuple(cohort.variables[name].label for name in cohort.history.rare_predictors),
+    )
+
+
+def _selection(settings: BuildingParams) -> Selection | None:
+    """A forced interaction forces its predictors, even if it is itself left out."""
+    if not (selection := settings.selection):
+        return None
+    parents = [name for pair in settings.interacting if ":".join(pair) in selection.forced for name in pair]
+    return selection.model_copy(update={"forced": (*selection.forced, *parents)})
 
 
 def _lowest(cohort: Cohort, name: str) -> float:

@@ -10,6 +10,7 @@ import pandas as pd
 from ipdma.data.cells import Cells
 from ipdma.data.coding import INTERCEPT, Term, terms_of
 from ipdma.data.dates import holds_dates
+from ipdma.data.extremes import FEWEST
 from ipdma.data.facts import constant_within
 from ipdma.data.harmonise import Harmoniser
 from ipdma.data.hindsight import known_only_later
@@ -17,7 +18,6 @@ from ipdma.data.kinds import Settled, settle
 from ipdma.data.magnitudes import check_column
 from ipdma.data.usable import collinear
 from ipdma.errors import DataError
-from ipdma.params import Params
 from ipdma.params.data import OutcomeParams, VariableParams
 
 MOST_TERMS = 12
@@ -82,7 +82,7 @@ def _candidate(rows: Harmoniser, name: str, analysed: np.ndarray, study: pd.Cate
         return Candidate(name, against="free text, an id, or a mixture of codings")
     values, levels = pd.Series(settled.values).dropna(), settled.variable.levels
     is_whole = not levels and (values % 1 == 0).all()
-    rare = np.clip(len(values) / 20, Params.model_fields["min_cell_count"].default, EVENTS_PER_TERM)
+    rare = np.clip(len(values) / 20, FEWEST, EVENTS_PER_TERM)
     reasons = {
         "looks like an id": _ID.fullmatch(name) or (is_whole and len(values) > 30 and values.is_unique),
         "the same for everyone": values.nunique() < 2,

@@ -8,22 +8,20 @@ import numpy as np
 import pandas as pd
 
 from ipdma.data.coding import Power, Spline, Term, terms_of
-from ipdma.data.extremes import FEWEST_BEYOND, resolution, safe_quantiles
+from ipdma.data.extremes import FEWEST, resolution, safe_quantiles
 from ipdma.data.variable import Variable
 from ipdma.errors import FitError
 from ipdma.stats.splines import KNOT_QUANTILES
 
 
-def place_knots(
-    variable: Variable, values: np.ndarray, number: int, min_cell_count: int
-) -> tuple[float, ...]:
+def place_knots(variable: Variable, values: np.ndarray, number: int) -> tuple[float, ...]:
     """Knots that ties make coincide are merged. If too few are left, the commonest value counts only once."""
-    knots = np.unique(safe_quantiles(values, KNOT_QUANTILES[number], min_cell_count))
+    knots = np.unique(safe_quantiles(values, KNOT_QUANTILES[number]))
     if len(knots) < 3:
         distinct, counts = np.unique(values, return_counts=True)
         others = values[values != distinct[counts.argmax()]]
-        if len(others) > 2 * max(FEWEST_BEYOND, min_cell_count):
-            knots = np.unique(safe_quantiles(others, KNOT_QUANTILES[number], min_cell_count))
+        if len(others) > 2 * FEWEST:
+            knots = np.unique(safe_quantiles(others, KNOT_QUANTILES[number]))
     if len(knots) < 3:
         raise FitError(
             f"'{variable.name}' has too few different values for a spline. Give its `knots` under `shapes`, "

@@ -118,9 +118,7 @@ def _between_visits(cohort: Cohort, endpoint: TimedEndpoint, frame: pd.DataFrame
     for study, rows in ({"": slice(None)} | parts).items():
         visits, counts = np.unique(times.time[rows][times.event[rows] == 1], return_counts=True)
         place = np.searchsorted(visits, horizon, "right")
-        if not 0 < place < len(visits) or counts[place - 1 : place + 1].min() < max(
-            cohort.min_cell_count, _EVENTS_AT_A_VISIT
-        ):
+        if not 0 < place < len(visits) or counts[place - 1 : place + 1].min() < _EVENTS_AT_A_VISIT:
             continue
         if horizon - visits[place - 1] > _NEAR_A_VISIT * (horizon - endpoint.start):
             where = f'In study "{study}", events' if study else "Events"
@@ -150,11 +148,6 @@ def _uninformative(cohort: Cohort, frame: pd.DataFrame) -> Iterator[str]:
             yield f"`{name}` has the same value for every analysed participant. Leave it out."
         elif not (most > least).any():
             yield f"`{name}` varies only between studies. Move it from `predictors` to `study_covariates`."
-        elif variable.levels and cohort.roster.is_small(column.count() - column.value_counts().max()):
-            yield (
-                f"`{name}` has the same value for all but 1 to {cohort.min_cell_count - 1} participants, "
-                "whose number the model would give away. Leave it out, or lower `min_cell_count`."
-            )
 
 
 def collinear(terms: list[Term], frame: pd.DataFrame) -> Iterator[list[str]]:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ipdma.data.cells import YES, code_key
+from ipdma.data.extremes import usual_range
 from ipdma.params.section import Section
 from ipdma.params.text import fold
 
@@ -45,6 +46,11 @@ class Variable(Section):
         """With a `usual_range` that takes this in too, as far as the declared range allows."""
         limits = np.clip([*usual, *(self.usual_range or ())], *(self.range or (-np.inf, np.inf))).tolist()
         return self.model_copy(update={"usual_range": (min(limits), max(limits))})
+
+    def with_range_of(self, values: pd.Series) -> "Variable":
+        """If it is continuous, with a `usual_range` that takes in that of these values."""
+        usual = None if self.levels else usual_range(values.to_numpy(float))
+        return self.with_usual(usual) if usual else self
 
     def is_unusual(self, values: np.ndarray) -> np.ndarray:
         """Which of a continuous variable's values lie outside its `usual_range`."""

@@ -243,5 +243,5 @@ class DataParams(CommonParams):
 SETTINGS = [
     *(key for key in DataParams.model_fields if key not in CommonParams.model_fields),
     *("missing", "model.separate_by", "models", "extra_columns", "prediction_interval"),
-    *("horizons", "landmarks"),
+    *("horizons", "landmarks", "interactions", "markers"),
 ]

@@ -5,7 +5,7 @@ An expression is parsed into a tree and checked. It is never compiled or run as 
 
 import ast
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Annotated
 
@@ -120,6 +120,16 @@ def compared_with(text: str, name: str) -> list[str]:
     return values
 
 
+def equated_columns(text: str) -> set[str]:
+    """The columns in a test for equality that reads more than one, as in `before == after`."""
+    parsed, found = parse(text), set()
+    for node in ast.walk(parsed.tree):
+        if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.NotEq | ast.In | ast.NotIn):
+            ids = {part.id for part in ast.walk(node) if isinstance(part, ast.Name)} - ARGUMENTS.keys()
+            found |= {parsed.names[int(each[1:])] for each in ids if len(ids) > 1}
+    return found
+
+
 def replacements(parsed: Parsed) -> list[float] | None:
     """[120] for `min(x, 120)`. None unless every result is a column as it stands or one of such numbers."""
     numbers, keeps = [], False
@@ -151,25 +161,6 @@ def quoted_name(name: str) -> str:
     """As an expression has to write it."""
     is_plain = re.fullmatch(r"[^\W\d][\w.]*", name) and name.lower() not in _KEYWORDS
     return name if is_plain else f"`{name}`"
-
-
-def with_results(text: str, others: Mapping[str, str], key: Callable[[str], str]) -> str:
-    """The expression with other values in place of some that it can result in, which are found by `key`."""
-    tree = parse(text).tree
-    results = set(_results(tree, ("first", "if_else")))
-    constants = (node for node in ast.walk(tree) if isinstance(node, ast.Constant))
-    in_order = iter(sorted(constants, key=lambda node: node.col_offset))
-
-    def replaced(token: re.Match[str]) -> str:
-        if token.lastgroup not in ("number", "text") and token[0].lower() not in ("true", "false"):
-            return token[0]
-        node = next(in_order)
-        new = others.get(key(constant_text(node))) if node in results else None
-        if new is None:
-            return token[0]
-        return f"'{new}'" if '"' in new else f'"{new}"'
-
-    return _TOKEN.sub(replaced, text)
 
 
 def _results(node: ast.expr, choosing: tuple[str, ...]) -> Iterator[ast.expr]:

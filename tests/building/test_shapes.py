@@ -76,17 +76,17 @@ def test_no_knot_shift_or_scale_gives_away_an_extreme_value(data):
     for lowest, highest in ((-21.37, 25.11), (-23.9, 24.02)):
         small.loc[small["x0"].idxmin(), "x0"], small.loc[small["x0"].idxmax(), "x0"] = lowest, highest
         cohort, settings = project(small, ["x0"], selection="fractional_polynomials")
-        knots = place_knots(cohort.variables["x0"], small["x0"].to_numpy(), 5, 5)
+        knots = place_knots(cohort.variables["x0"], small["x0"].to_numpy(), 5)
         found.append((knots, write_recipe(cohort, settings).polynomials))
     assert found[0] == found[1] and found[0][1]["x0"].shift == 100
 
 
 def test_a_spline_for_a_number_that_is_mostly_zero(data):
     variable = project(data, ["age"])[0].variables["age"]
-    knots = place_knots(variable, np.append(np.zeros(900), np.arange(1.0, 101)), 3, 5)
+    knots = place_knots(variable, np.append(np.zeros(900), np.arange(1.0, 101)), 3)
     assert knots == (11, 50, 90)
     with pytest.raises(FitError, match="too few different values"):
-        place_knots(variable, np.append(np.zeros(900), [1, 2, 3]), 3, 5)
+        place_knots(variable, np.append(np.zeros(900), [1, 2, 3]), 3)
 
 
 def test_every_kind_of_interaction_is_drawn(data):

@@ -205,7 +205,7 @@ def test_a_risk_outside_the_range_is_given_and_marked():
 @pytest.mark.parametrize("kind", ["normal", "lognormal", "exponential", "uniform"])
 def test_few_ordinary_patients_are_outside_the_range(n, kind):
     draw = getattr(np.random.default_rng(1), kind)
-    new, ranges = draw(size=20_000), [usual_range(draw(size=n), 5) for _ in range(50)]
+    new, ranges = draw(size=20_000), [usual_range(draw(size=n)) for _ in range(50)]
     # The observed extremes, which cannot be published, would leave out 2 / (n + 1) on average.
     assert np.mean([np.mean((new < low) | (new > high)) for low, high in ranges]) < 2 / (n + 1)
 
@@ -213,8 +213,8 @@ def test_few_ordinary_patients_are_outside_the_range(n, kind):
 def test_the_five_most_extreme_values_have_no_part_in_the_range():
     values = np.sort(np.random.default_rng(1).normal(50, 10, 500))
     stretched = np.concatenate([values[:5] - 1000, values[5:-5], values[-5:] * 1000])
-    assert usual_range(stretched, 5) == usual_range(values, 5)
-    assert all(limit % 5 == 0 for limit in usual_range(values, 5))
+    assert usual_range(stretched) == usual_range(values)
+    assert all(limit % 5 == 0 for limit in usual_range(values))
 
 
 IN_POUNDS = RAW.assign(weight=RAW["weight"] / np.where(RAW["study"] == "S0", 0.4536, 1))

@@ -96,9 +96,7 @@ def build_model(cohort: Cohort, settings: BuildingParams, level: float = 0.95) -
 def _declared(cohort: Cohort, recipe: Recipe) -> tuple[Coding, Knots]:
     """Every candidate in its declared shape. This needs one imputation at a time."""
     knots = {
-        name: place_knots(
-            recipe.variables[name], cohort.imputation(0)[name].to_numpy(), number, recipe.min_cell_count
-        )
+        name: place_knots(recipe.variables[name], cohort.imputation(0)[name].to_numpy(), number)
         for name, number in recipe.splines.items()
     }
     terms = tuple(term for name in recipe.names for term in recipe.terms(name, knots))

@@ -158,9 +158,7 @@ class Workbench:
             return {}
         rows, recipe = np.repeat(self.stack.imputation(0), counts), self.recipe
         return {
-            name: place_knots(
-                recipe.variables[name], self.stack.frame[name].to_numpy()[rows], number, recipe.min_cell_count
-            )
+            name: place_knots(recipe.variables[name], self.stack.frame[name].to_numpy()[rows], number)
             for name, number in recipe.splines.items()
         }
 

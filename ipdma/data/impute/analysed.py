@@ -27,7 +27,7 @@ def _of_recipe(cohort: Cohort, recipe: Recipe) -> list[Term]:
     knots = {}
     for name, number in recipe.splines.items():
         observed = cohort.frame.loc[cohort.analysed, name].dropna().to_numpy()
-        knots[name] = place_knots(recipe.variables[name], observed, number, recipe.min_cell_count)
+        knots[name] = place_knots(recipe.variables[name], observed, number)
     declared = [term for name in recipe.names for term in recipe.terms(name, knots)]
     searched = [term for name in recipe.polynomials for term in recipe.terms(name, knots, SEARCHED_POWERS)]
     return declared + searched

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from ipdma.data.cohort import Cohort
+from ipdma.data.extremes import FEWEST
 from ipdma.data.measuring import FEWEST_EVENTS, FEWEST_PARTICIPANTS, SMALLEST_STUDY, barely_measuring
 from ipdma.errors import DataError
 from ipdma.params import Params
@@ -64,13 +65,13 @@ def plan_imputation(cohort: Cohort, settings: Params) -> tuple[Plan, dict[str, n
     if settings.workflow == "develop":
         _require_measured(measured[list(cohort.predictors)])
 
-    taking_part, unimputed = in_analysed_studies(cohort), []
+    taking_part, rare, unimputed = in_analysed_studies(cohort), cohort.history.rare_predictors, []
     to_fill = {name: frame[name].isna().to_numpy() & taking_part for name in cohort.endpoint.columns}
     for name in cohort.variables:
         gaps = frame[name].isna().to_numpy() & taking_part
-        if not measured[name].any() or (gaps.any() and name in settings.unimputed_columns()):
+        if not measured[name].any() or (gaps.any() and name in (*settings.unimputed_columns(), *rare)):
             unimputed.append(name)
-        if measured[name].any():
+        if measured[name].any() and name not in rare:
             measuring = cohort.study.categories.isin(measured.index[measured[name]])
             to_fill[name] = gaps if fills_whole_studies else gaps & measuring[study]
 
@@ -93,7 +94,9 @@ def plan_imputation(cohort: Cohort, settings: Params) -> tuple[Plan, dict[str, n
     if method in ("within_study", "multilevel"):
         # The number of imputations is public, so it must not give a small count back.
         counts = np.bincount(study, incomplete)
-        worst = (np.maximum(counts, cohort.min_cell_count) / np.bincount(study).clip(1))[counts > 0].max()
+        worst = (counts.clip(max(FEWEST, cohort.min_cell_count)) / np.bincount(study).clip(1))[
+            counts > 0
+        ].max()
         by_rule = min(max(math.ceil(round(100 * worst, 6)), FEWEST_IMPUTATIONS), MOST_IMPUTATIONS)
         imputations = missing.imputations or by_rule
         iterations = missing.iterations or _iterations(cohort, to_fill, measured)

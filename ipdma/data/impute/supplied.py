@@ -51,7 +51,12 @@ def _filling(cohort: Cohort, copy: Cohort, to_fill: Mapping[str, np.ndarray]) ->
     for name, wanted in to_fill.items():
         original = cohort.frame[name]
         gaps = original.isna().to_numpy()
-        ours, theirs = _comparable(name, original, copy.frame[name].iloc[rows])
+        completed = copy.frame[name].iloc[rows]
+        if name in cohort.variables and (other := cohort.variables[name].other):
+            # Imputed values can make a rare category common enough to keep its name in the copy.
+            is_known = completed.isna() | completed.isin(original.cat.categories)
+            completed = completed.astype(object).where(is_known, other).astype("category")
+        ours, theirs = _comparable(name, original, completed)
         changed = ~gaps & ~np.isclose(theirs, ours, rtol=SAME_NUMBER, atol=0)
         _refuse(cohort, changed, f"`{name}` differs from the data", "Keep the rows in the order of the data.")
         _refuse(

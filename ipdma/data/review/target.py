@@ -10,7 +10,6 @@ from ipdma.data.coding import Coding, prespecified_coding
 from ipdma.data.derivation import Derivations
 from ipdma.data.extremes import rounded_outwards
 from ipdma.data.load import load_cohort
-from ipdma.data.saved_predictors import with_usual_range
 from ipdma.data.variable import Variable
 from ipdma.errors import DataError, ParamsError
 from ipdma.params import Params
@@ -44,10 +43,7 @@ def read_participants(settings: Params) -> Participants:
     keys = ("outcome", "predictors", "variables", "missing_codes", "eligibility", "id", "min_cell_count")
     own = {key: getattr(settings, key) for key in keys}
     cohort = load_cohort(Params(workflow="validate", data=given.participants, read=given.read, **own))
-    variables = tuple(
-        with_usual_range(cohort.variables[name], cohort.frame[name], settings.min_cell_count)
-        for name in cohort.predictors
-    )
+    variables = tuple(cohort.variables[name].with_range_of(cohort.frame[name]) for name in cohort.predictors)
     coding = prespecified_coding(variables)
     frame = cohort.frame.dropna(subset=[cohort.endpoint.column, *cohort.predictors])
     x, y = coding.matrix(frame), frame[cohort.endpoint.column].to_numpy(float)

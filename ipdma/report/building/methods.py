@@ -4,6 +4,9 @@ from ipdma.analysis.building.bootstrap import FEWEST_IN_FOLD, SMALL_ERROR
 from ipdma.analysis.building.model import BuiltModel
 from ipdma.analysis.building.sample_size import Adequacy
 from ipdma.analysis.building.stack import SMALL_STUDY
+from ipdma.data.extremes import FEWEST
+from ipdma.data.recipe import Recipe
+from ipdma.data.terms import interaction_terms
 from ipdma.params.building import Bootstrap, Selection
 from ipdma.report import numbers
 from ipdma.report.blocks import Method, cite
@@ -17,7 +20,9 @@ def methods(built: BuiltModel, adequacy: Adequacy) -> list[Method]:
         _shapes(built),
         _selection(built, recipe.selection)
         if recipe.selection
-        else "The predictors were specified beforehand, and none was selected or removed.",
+        else "The predictors were specified beforehand, and none was selected or removed"
+        + (" for its effect." if recipe.left_out or recipe.rare else "."),
+        _left_out(recipe),
     )
     paragraphs = [_sample_size(adequacy), Method("Model building", chosen, covers=["model_building"])]
     return paragraphs + ([_bootstrap(built, recipe.bootstrap)] if recipe.bootstrap else [])
@@ -37,6 +42,19 @@ def _sample_size(adequacy: Adequacy) -> Method:
         "Every parameter that was considered counts, apart from the studies’ baseline risks.",
     )
     return Method("Sample size", text, covers=["sample_size"])
+
+
+def _left_out(recipe: Recipe) -> str:
+    products = [term.label for one, other in recipe.rare for term in interaction_terms([one], [other])]
+    return sentences(
+        recipe.left_out
+        and f"The model leaves out {numbers.listed(recipe.left_out, 12)}, in which under {FEWEST} "
+        "participants differ from the rest: too few to estimate an effect.",
+        not recipe.variables and "It therefore has only an intercept.",
+        products
+        and f"No interaction was estimated for {numbers.listed(products, 12)}, since that would rest on a "
+        f"combination that under {FEWEST} participants have.",
+    )
 
 
 def _shapes(built: BuiltModel) -> str:

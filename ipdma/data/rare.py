@@ -1,0 +1,104 @@
+"""What too few participants have to be named or estimated: categories, predictors and their combinations."""
+
+from collections.abc import Callable, Iterator
+from itertools import product
+
+import numpy as np
+import pandas as pd
+
+from ipdma.data.cells import NO, YES, code_key
+from ipdma.data.coding import Term, terms_of
+from ipdma.data.extremes import FEWEST
+from ipdma.data.spelling import as_number
+from ipdma.data.variable import Variable
+from ipdma.params import Params
+from ipdma.params.expression import compared_with, equated_columns
+from ipdma.params.validate import columns_of
+
+OTHER = "Other"
+Apart = Callable[[str], bool]
+"""Whether a published model tells a category from the rest."""
+
+
+def merge_rare(
+    values: pd.Categorical, analysed: np.ndarray, listed: list[str], apart: Apart | None
+) -> tuple[pd.Categorical, str | None]:
+    """The values without their rare categories, and the category that took those in.
+
+    `listed` are the categories that the settings name. `apart` is given for a published model's column.
+    """
+    counts, is_binary = values[analysed].value_counts(), len(values.categories) == 2
+    rare = list(counts.index[counts < FEWEST])
+    if apart or is_binary:
+        named = {*map(code_key, listed), *YES, *NO}
+        rare = [level for level in rare if code_key(level) not in named and not (apart and apart(level))]
+    if not rare:
+        return values, None
+    target = next((level for level in counts.index if code_key(level) == code_key(OTHER)), OTHER)
+    common = [level for level in counts.index if level not in rare]
+    if apart:
+        target = f"{OTHER} (rare)" if apart(target) else target
+    elif len(common) > 1 and counts[counts.index.isin([*rare, target])].sum() < FEWEST:
+        target = counts.idxmax()
+    merged = values.set_categories(list(dict.fromkeys([*common, target])))
+    merged[values.isin(rare)] = target
+    return merged, target
+
+
+def told_apart(settings: Params, name: str) -> Apart | None:
+    """None unless a model in the settings, or a marker's expression, reads the column."""
+    declared = settings.declared_columns()
+    weights: list[tuple[str, object]] = [(text, 1) for text in settings.markers if text != name]
+    for model in settings.models.values():
+        weights += [] if model.file else (model.coefficients or model.points or {model.risk or "": 1}).items()
+    spelt: list[str] = []
+    is_read = as_numbers = False
+    for text, weight in weights:
+        if isinstance(weight, dict):
+            is_read |= text == name
+            spelt += weight if text == name else ()
+        elif name in columns_of(text, declared):
+            is_read = as_numbers = True
+            if text != name and name in equated_columns(text):
+                return lambda _: True
+            spelt += compared_with(text, name) if text != name else ()
+    keys = set(map(code_key, spelt))
+
+    def apart(level: str) -> bool:
+        return code_key(level) in keys or (as_numbers and not np.isnan(as_number(level)))
+
+    return apart if is_read else None
+
+
+def is_rare(variable: Variable, column: pd.Series) -> bool:
+    """Whether all but a few have the same value. Merging may have left none who differ."""
+    counts = pd.Series(_numbers(variable, column)).value_counts()
+    differing = counts.iloc[1:].sum()
+    return bool(differing < FEWEST and (differing or variable.other))
+
+
+def rare_combinations(first: Variable, second: Variable, frame: pd.DataFrame) -> list[tuple[Term, Term]]:
+    """The pairs of terms whose interaction would rest on a combination that only a few participants have."""
+    return [
+        (one, other)
+        for (one, ours), (other, theirs) in product(_groups(first, frame), _groups(second, frame))
+        if any(0 < np.count_nonzero(a & b) < FEWEST for a, b in product(ours, theirs))
+    ]
+
+
+def _groups(variable: Variable, frame: pd.DataFrame) -> Iterator[tuple[Term, list[np.ndarray]]]:
+    """Each term with the groups of rows that it compares or, for a number, the rows that give its slope."""
+    values, terms = _numbers(variable, frame[variable.name]), terms_of(variable)
+    counts = pd.Series(values).value_counts()
+    if variable.kind == "categorical":
+        yield from ((term, [values == 0, values == code]) for code, term in enumerate(terms, start=1))
+    elif len(counts) == 2:
+        yield terms[0], [values == value for value in counts.index]
+    else:
+        yield terms[0], [~np.isnan(values) & ~np.isin(values, counts.index[counts > counts.sum() / 2])]
+
+
+def _numbers(variable: Variable, column: pd.Series) -> np.ndarray:
+    if variable.kind == "categorical":
+        return column.cat.codes.where(column.notna()).to_numpy(float)
+    return variable.numbers(column)
