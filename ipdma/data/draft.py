@@ -102,7 +102,7 @@ def _draft(
             keys["eligibility"] = [{"keep": rule, "reason": "Negative follow-up time", "if_missing": "keep"}]
     described = _settings(keys).outcome
     assert described
-    events, _ = event_indicator(rows.column(outcome), described, rows.study)
+    events = event_indicator(rows.column(outcome), described, rows.study)
 
     others = [name for name in names if fold(name) not in taken]
     candidates = shortlist(rows, others, analysed, (events == 1).astype(float), described)

@@ -112,8 +112,12 @@ def test_resamples_that_lose_a_rare_category_are_counted(data):
 
 
 def test_too_many_failed_resamples_are_an_error(data):
-    with pytest.raises(FitError, match=r"of 50 bootstrap resamples failed.*more than 10%.*stage: IV"):
-        build_model(*project(with_rare_category(data, 1), ["x0", "stage"], bootstrap=50, min_cell_count=1))
+    with pytest.raises(FitError, match=r"of 50 bootstrap resamples failed.*more than 2%.*stage: IV"):
+        build_model(
+            *project(
+                with_rare_category(data, 3), ["x0", "stage"], bootstrap={"resamples": 50, "max_failed": 0.02}
+            )
+        )
 
 
 def test_a_category_of_the_held_out_study_alone_fails_no_resample(data):

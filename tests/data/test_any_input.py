@@ -138,7 +138,7 @@ def test_a_draft_of_any_table_loads(tmp_path, table, time):
     except IpdmaError:
         return
     (tmp_path / "params.yml").write_text(text, encoding="utf-8")
-    assert load_cohort(load_params(tmp_path / "params.yml")).predictors
+    assert load_cohort(load_params(tmp_path / "params.yml")).variables
 
 
 KEY = st.sampled_from([*Params.model_fields, *OutcomeParams.model_fields, *VariableParams.model_fields])

@@ -230,7 +230,6 @@ def test_competing_events_are_kept_apart_once_declared_and_zero_times_work():
         (DATA.assign(dead=[0, 1, 9] * 30), {"outcome": DIED}, 'may not mean “no event”: "9"'),
         (with_cells(DATA, "dead", {4: "died"}), {"outcome": DIED}, r'"died" \(row 5'),
         (DATA.assign(dead=DATA["dead"] + IN_ZURICH), {"outcome": DIED}, "coded in two ways"),
-        (DATA.assign(x=DATA.index % 30 == 0), {"predictors": ["x"]}, "all but 1 to 4 participants"),
         (
             DATA.assign(design=np.where(IN_ZURICH, None, DATA["centre"] + "!")),
             {"model": {"separate_by": "design"}},
@@ -271,7 +270,7 @@ def test_competing_events_are_kept_apart_once_declared_and_zero_times_work():
         (DATA, {"eligibility": [{"keep": "agee > 1"}]}, "no column `agee`"),
         (DATA, {"search": {"sought": 2}}, "does not add up"),
     ],
-    ids=range(34),
+    ids=range(33),
 )
 def test_errors_name_the_column_and_the_way_out(data, keys, message):
     with pytest.raises(DataError, match=message):

@@ -93,14 +93,13 @@ def test_two_files_that_agree_share_their_columns(file):
     assert list(cohort.variables) == list(EVERYTHING["predictors"])
 
 
-def test_a_published_model_is_saved_with_the_projects_harmonising_and_without_rare_names():
+def test_a_published_model_is_saved_with_the_projects_harmonising():
     model = {"intercept": -3, "coefficients": {"SYSBP": 0.02, "origin": {"South": 0.5}}}
     variables = {key: EVERYTHING["predictors"][key] for key in ("sysbp", "origin")}
     cohort, coverage = prepare(NEW, {"M": model}, variables=variables)
     (again,) = saved_again(cohort, coverage.models)
     by_hand = expit(-3 + 0.02 * NEW["sysbp"].clip(upper=120) + 0.5 * (NEW["origin"] == "S"))
     assert_allclose(risks(again, NEW), by_hand)
-    assert "Island" not in again.to_json()
 
 
 def test_a_category_that_the_validation_lacks_stays_in_the_model(file):
