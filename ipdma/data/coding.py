@@ -207,6 +207,7 @@ def terms_of(variable: Variable) -> list[Term]:
                 factors=(Score(column=name, scores={other: float(other == level) for other in levels}),),
             )
             for level in levels[1:]
+            if level not in variable.unmodelled
         ]
     label = variable.indicator_label if variable.kind == "binary" else label
     scores = dict(zip(levels, variable.scores, strict=True))

@@ -58,7 +58,7 @@ class History:
     derivations: Derivations = field(default_factory=Derivations)
     """The harmonising that a model of these columns carries."""
     rare_predictors: tuple[str, ...] = ()
-    """Those that were left out of the model, since all but a few participants have the same value."""
+    """Those that were left out of the model, since too few participants differ from the rest."""
 
     def queries_of(self, study: str) -> list[Query]:
         return [query for query in self.queries if query.study == study]

@@ -11,6 +11,7 @@ from ipdma.data.cells import Cells
 from ipdma.data.cohort import Cohort
 from ipdma.data.conform import check_range
 from ipdma.data.endpoint import endpoint_of
+from ipdma.data.estimable import with_estimable_terms
 from ipdma.data.events import event_indicator, follow_up, how_read
 from ipdma.data.extremes import FEWEST
 from ipdma.data.file_columns import FileColumns
@@ -29,9 +30,8 @@ from ipdma.data.kinds import Settled, settle
 from ipdma.data.magnitudes import check_column
 from ipdma.data.problems import Problems
 from ipdma.data.queries import Finding, Inspector
-from ipdma.data.rare import is_rare, rare_combinations, told_apart
+from ipdma.data.rare import is_rare, told_apart
 from ipdma.data.sources import Data, open_sources
-from ipdma.data.terms import interaction_terms
 from ipdma.data.usable import obstacles
 from ipdma.data.variable import Variable
 from ipdma.errors import ParamsError
@@ -97,7 +97,6 @@ class Loading:
         self._labels |= {name: settled.variable.label for name, settled in self._files.settled.items()}
         self._check_names()
         self._settle_all([name for name in self._columns if name not in self._outcome_names])
-        self._note_rare_combinations()
         self._inspect_rows()
         self._inspect_predictors()
 
@@ -133,6 +132,9 @@ class Loading:
             case_control=self._case_control,
         )
         Problems(obstacles(cohort, self.settings)).raise_any()
+        if self.settings.workflow == "develop":
+            cohort, steps = with_estimable_terms(cohort, self.settings)
+            self.decisions += steps
         return cohort
 
     def _select_eligible(self) -> None:
@@ -268,17 +270,6 @@ class Loading:
             known = {"other": in_file.other, "usual_range": in_file.usual_range}
             return replace(settled, variable=settled.variable.model_copy(update=known))
         return settled
-
-    def _note_rare_combinations(self) -> None:
-        for pair in self.settings.interacting:
-            if set(pair) <= self._variables.keys() - self._rare_predictors:
-                frame = pd.DataFrame({name: self._frame[name][self._analysis.kept] for name in pair})
-                for one, other in rare_combinations(
-                    self._variables[pair[0]], self._variables[pair[1]], frame
-                ):
-                    (term,) = interaction_terms([one], [other])
-                    why = f"since it rests on a combination that under {FEWEST} participants have"
-                    self.decisions.append(Step(pair[0], f"{term.label} was left out of the model, {why}", ()))
 
     def _gets_a_coefficient(self, name: str) -> bool:
         """As it stands. A ready-made risk gets one only for its logarithm."""

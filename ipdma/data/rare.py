@@ -1,13 +1,11 @@
-"""What too few participants have to be named or estimated: categories, predictors and their combinations."""
+"""What too few participants have to be named or estimated: categories and predictors."""
 
-from collections.abc import Callable, Iterator
-from itertools import product
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
 from ipdma.data.cells import NO, YES, code_key
-from ipdma.data.coding import Term, terms_of
 from ipdma.data.extremes import FEWEST
 from ipdma.data.spelling import as_number
 from ipdma.data.variable import Variable
@@ -52,53 +50,33 @@ def told_apart(settings: Params, name: str) -> Apart | None:
     for model in settings.models.values():
         weights += [] if model.file else (model.coefficients or model.points or {model.risk or "": 1}).items()
     spelt: list[str] = []
-    is_read = as_numbers = False
+    is_read = by_number = False
     for text, weight in weights:
         if isinstance(weight, dict):
             is_read |= text == name
             spelt += weight if text == name else ()
         elif name in columns_of(text, declared):
-            is_read = as_numbers = True
+            is_read = by_number = True
             if text != name and name in equated_columns(text):
                 return lambda _: True
             spelt += compared_with(text, name) if text != name else ()
     keys = set(map(code_key, spelt))
 
     def apart(level: str) -> bool:
-        return code_key(level) in keys or (as_numbers and not np.isnan(as_number(level)))
+        return code_key(level) in keys or (by_number and not np.isnan(as_number(level)))
 
     return apart if is_read else None
 
 
 def is_rare(variable: Variable, column: pd.Series) -> bool:
     """Whether all but a few have the same value. Merging may have left none who differ."""
-    counts = pd.Series(_numbers(variable, column)).value_counts()
+    counts = pd.Series(as_numbers(variable, column)).value_counts()
     differing = counts.iloc[1:].sum()
     return bool(differing < FEWEST and (differing or variable.other))
 
 
-def rare_combinations(first: Variable, second: Variable, frame: pd.DataFrame) -> list[tuple[Term, Term]]:
-    """The pairs of terms whose interaction would rest on a combination that only a few participants have."""
-    return [
-        (one, other)
-        for (one, ours), (other, theirs) in product(_groups(first, frame), _groups(second, frame))
-        if any(0 < np.count_nonzero(a & b) < FEWEST for a, b in product(ours, theirs))
-    ]
-
-
-def _groups(variable: Variable, frame: pd.DataFrame) -> Iterator[tuple[Term, list[np.ndarray]]]:
-    """Each term with the groups of rows that it compares or, for a number, the rows that give its slope."""
-    values, terms = _numbers(variable, frame[variable.name]), terms_of(variable)
-    counts = pd.Series(values).value_counts()
-    if variable.kind == "categorical":
-        yield from ((term, [values == 0, values == code]) for code, term in enumerate(terms, start=1))
-    elif len(counts) == 2:
-        yield terms[0], [values == value for value in counts.index]
-    else:
-        yield terms[0], [~np.isnan(values) & ~np.isin(values, counts.index[counts > counts.sum() / 2])]
-
-
-def _numbers(variable: Variable, column: pd.Series) -> np.ndarray:
+def as_numbers(variable: Variable, column: pd.Series) -> np.ndarray:
+    """Its values, scores or category codes, with NaN for a gap."""
     if variable.kind == "categorical":
         return column.cat.codes.where(column.notna()).to_numpy(float)
     return variable.numbers(column)

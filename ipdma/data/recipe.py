@@ -7,8 +7,8 @@ import numpy as np
 
 from ipdma.data.coding import Term, terms_of
 from ipdma.data.cohort import Cohort
+from ipdma.data.estimable import rare_combinations
 from ipdma.data.magnitudes import check_offset, check_power
-from ipdma.data.rare import rare_combinations
 from ipdma.data.terms import interaction_terms, polynomial_scale, power_terms, spline_terms
 from ipdma.data.variable import Variable
 from ipdma.errors import DataError, ParamsError
@@ -40,7 +40,7 @@ class Recipe:
     rare: tuple[tuple[Term, Term], ...]
     """The pairs of plain terms whose products are left out."""
     left_out: tuple[str, ...]
-    """The labels of the rare predictors."""
+    """The labels of the rare predictors, and of the categories that have no term."""
 
     @property
     def names(self) -> list[str]:
@@ -112,7 +112,7 @@ def write_recipe(cohort: Cohort, settings: BuildingParams) -> Recipe:
         if not set(pair) <= variables.keys():
             continue
         first, second = (variables[each] for each in pair)
-        found = rare_combinations(first, second, cohort.frame.loc[cohort.analysed, list(pair)])
+        found = rare_combinations(cohort, *pair)
         rare += found
         if len(found) < len(terms_of(first)) * len(terms_of(second)):
             interactions[":".join(pair)] = pair
@@ -144,7 +144,10 @@ def write_recipe(cohort: Cohort, settings: BuildingParams) -> Recipe:
         bootstrap=settings.bootstrap if variables else None,
         seed=settings.seed,
         rare=tuple(rare),
-        left_out=tuple(cohort.variables[name].label for name in cohort.history.rare_predictors),
+        left_out=(
+            *(cohort.variables[name].label for name in cohort.history.rare_predictors),
+            *(f"{each.label}: {level}" for each in variables.values() for level in each.unmodelled),
+        ),
     )
 
 

@@ -8,6 +8,7 @@ import pandas as pd
 from ipdma.data.coding import INTERCEPT, Term, terms_of
 from ipdma.data.cohort import Cohort
 from ipdma.data.endpoint import TimedEndpoint
+from ipdma.data.rare import as_numbers
 from ipdma.params import Params, limits
 from ipdma.params.text import some
 from ipdma.stats.life_table import LATEST_FIRST_ENTRY
@@ -133,13 +134,8 @@ def _between_visits(cohort: Cohort, endpoint: TimedEndpoint, frame: pd.DataFrame
 def _uninformative(cohort: Cohort, frame: pd.DataFrame) -> Iterator[str]:
     starts = np.searchsorted(cohort.study_index, np.arange(len(cohort.studies)))
     for name in cohort.predictors:
-        variable, column = cohort.variables[name], frame[name]
-        values = (
-            column.cat.codes.where(column.notna())
-            if variable.kind == "categorical"
-            else variable.numbers(column)
-        )
-        least, most = (extreme.reduceat(np.asarray(values, float), starts) for extreme in (np.fmin, np.fmax))
+        values = as_numbers(cohort.variables[name], frame[name])
+        least, most = (extreme.reduceat(values, starts) for extreme in (np.fmin, np.fmax))
         if name == INTERCEPT:
             yield f"A predictor cannot be called `{name}`. Give it another name, with `source: {name}`."
         elif np.isnan(least).all():

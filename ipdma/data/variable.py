@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from ipdma.data.cells import YES, code_key
 from ipdma.data.extremes import usual_range
@@ -27,6 +28,8 @@ class Variable(Section):
     """One per level of a binary or scored variable: 0 and 1 for text, two numbers as they are."""
     other: str | None = None
     """The level that rare categories were merged into, and so that of any category which is not named."""
+    unmodelled: tuple[str, ...] = Field(default=(), exclude=True)
+    """The last levels, if they have no term and so count as the reference. A saved model has its terms."""
     as_written: bool = False
     """Whether its levels are codes that must be spelt exactly, as 250.1 and 250.10 must."""
     usual_range: tuple[float, float] | None = None

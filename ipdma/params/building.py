@@ -98,7 +98,7 @@ class Bootstrap(Section):
     shrink: bool = True
     """Multiply the effects by the optimism-corrected calibration slope, and estimate the intercept again."""
     max_failed: float = Field(0.1, ge=0, lt=1)
-    """The share of resamples that may fail, as when one loses a rare category. More is an error."""
+    """The share of resamples that may fail, as when one draws no event. More is an error."""
 
     @model_validator(mode="before")
     @classmethod

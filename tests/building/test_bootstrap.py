@@ -102,22 +102,20 @@ def with_rare_category(data, size):
     return data
 
 
-def test_resamples_that_lose_a_rare_category_are_counted(data):
-    built = build_model(*project(with_rare_category(data, 4), ["x0", "stage"], bootstrap=300))
-    # A resample fails if it misses all four events or all four others: about 2 exp(−4), or 11 in 300.
-    (reason, failed), *others = built.validation.failures.items()
-    assert "stage: IV" in reason and 3 <= failed <= 21 and not others
-    assert len(built.validation.models) == 300 - failed
-    assert f"{failed} failed" in bootstrap_table(built).note
+@pytest.mark.parametrize("rules", [{}, {"selection": {"method": "lasso", "forced": ["stage"]}}])
+def test_a_resample_goes_without_a_category_that_it_cannot_estimate(data, rules):
+    bootstrap = {"resamples": 100, "max_failed": 0}
+    built = build_model(*project(with_rare_category(data, 3), ["x0", "stage"], bootstrap=bootstrap, **rules))
+    # A resample misses all three events or all three others with a chance of about 2 exp(−3), or 10 in 100.
+    assert 3 <= built.validation.n_incomplete <= 20 and len(built.validation.models) == 100
+    assert "stage[IV]" in built.coding.names and not built.set_aside
+    assert 0.8 < built.validation.shrinkage <= 1
 
 
 def test_too_many_failed_resamples_are_an_error(data):
-    with pytest.raises(FitError, match=r"of 50 bootstrap resamples failed.*more than 2%.*stage: IV"):
-        build_model(
-            *project(
-                with_rare_category(data, 3), ["x0", "stage"], bootstrap={"resamples": 50, "max_failed": 0.02}
-            )
-        )
+    data["y"] = 1 * (data.index == data["x0"].abs().idxmin())
+    with pytest.raises(FitError, match=r"of 50 bootstrap resamples failed.*more than 10%.*too few events"):
+        build_model(*project(data, ["x0"], bootstrap=50))
 
 
 def test_a_category_of_the_held_out_study_alone_fails_no_resample(data):

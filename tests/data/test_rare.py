@@ -21,6 +21,7 @@ from ipdma.params import load_params
 from ipdma.report.blocks import ModelFile
 from ipdma.run.foresee import foresee
 from tests.consortia import as_cohort, simulate_frame
+from tests.data.projects import load
 from tests.stages import run_on, run_stages
 
 FRAME = simulate_frame(k=4, n=150)
@@ -137,6 +138,77 @@ def test_a_predictor_of_one_study_alone_is_cross_validated(tmp_path, rules):
     shown = run_on(FRAME.assign(local=(ROW < 20) * 1), tmp_path, predictors=["a", "b", "local"], **rules)
     shown.check_well_formed()
     assert shown.tables["iecv_by_study"].dropna(subset="estimate")["study"].nunique() == 4
+
+
+TIMED = {"column": "y", "time": "t", "horizon": 8, "event": 1, "censored": 0}
+OUTCOMES = {"binary": "y", "timed": TIMED, "competing": TIMED | {"column": "status", "competing": 2}}
+FOLLOWED = FRAME.assign(
+    t=1 + ROW * 37 % 101 / 10, status=FRAME["y"].mask((FRAME["y"] == 0) & (ROW % 5 == 0), 2)
+)
+
+
+def carriers(number, among):
+    """Spread over the studies."""
+    rows = np.flatnonzero(among)
+    return np.isin(ROW, rows[:: len(rows) // number][:number])
+
+
+def loaded(frame, predictors, outcome="y", **settings):
+    return load(frame, study="study", outcome=outcome, predictors=predictors, **settings)
+
+
+@pytest.mark.parametrize("kind", OUTCOMES)
+@pytest.mark.parametrize("level", ["A", "Z"])
+def test_few_carriers_without_an_event_get_no_term(tmp_path, kind, level):
+    few = carriers(12, FRAME["y"] == 0)
+    place = pd.Series(np.where(few, level, np.where(ROW % 3, "North", "South"))).mask(ROW % 97 == 1)
+    frame = FOLLOWED.assign(few=carriers(6, FRAME["y"] == 0) * 1, place=place)
+    rules = {"outcome": OUTCOMES[kind], "predictors": ["a", "few", "place"], "interactions": ["a:place"]}
+    settings = project(tmp_path, frame, **rules)
+    summary = check_project(settings, tmp_path, foresee).summary
+    assert "few: Left out of the model, since under 30" in summary
+    assert f'place: "{level}" counts as "North" in the model' in summary
+    assert load_cohort(settings).coding.names == ["intercept", "a", "place[South]"]
+    shown = run_on(frame, tmp_path, **rules)
+    shown.check_well_formed()
+    assert f"The model leaves out few and place: {level}" in shown.text
+    (tmp_path / "model.json").write_text(next(one.json for one in shown.blocks if isinstance(one, ModelFile)))
+    patients = pd.DataFrame({"a": 1, "place": pd.Categorical([level, "North"])})
+    risks = load_model(tmp_path / "model.json").predict(patients)
+    assert risks["risk"][0] == risks["risk"][1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "number", "among", "times", "is_kept"),
+    [
+        ("binary", 29, "y == 1", None, False),
+        ("binary", 30, "y == 1", None, True),
+        ("binary", 6, "a > 0", None, True),
+        ("timed", 6, "y == 1 and t < 8", None, True),
+        ("timed", 6, "y == 1", 0.5, False),
+        ("timed", 6, "y == 1 and t > 8", None, False),
+        ("timed", 6, "y == 0", 0.5, False),
+        ("competing", 6, "status == 2", None, False),
+    ],
+)
+def test_the_likelihood_decides_whether_few_carriers_have_an_effect(kind, number, among, times, is_kept):
+    few = carriers(number, FOLLOWED.eval(among))
+    frame = FOLLOWED.assign(few=few * 1, t=FOLLOWED["t"].mask(few & bool(times), times))
+    assert ("few" in loaded(frame, ["a", "few"], OUTCOMES[kind]).predictors) == is_kept
+
+
+def test_a_combination_of_few_without_an_event_gets_no_term(tmp_path):
+    few = carriers(8, FRAME.eval("c == 1 and y == 0")) | carriers(40, FRAME["c"] == 0)
+    shown = run_on(FRAME.assign(d=few * 1), tmp_path, predictors=["a", "c", "d"], interactions=["c:d"])
+    assert "No interaction was estimated for c × d" in shown.text
+
+
+@pytest.mark.parametrize("kind", OUTCOMES)
+def test_six_carriers_stop_no_bootstrap(tmp_path, kind):
+    few = carriers(1, FOLLOWED.eval("y == 1 and t < 8")) | carriers(5, FRAME["y"] == 0)
+    rules = {"outcome": OUTCOMES[kind], "predictors": ["a", "few"], "bootstrap": 20}
+    shown = run_on(FOLLOWED.assign(few=few * 1), tmp_path, **rules)
+    assert "resamples, a term could not be estimated and the model went without it" in shown.text
 
 
 def secret_frame():

@@ -29,6 +29,7 @@ class Replicate:
     model: Model
     slope: float
     optimism: float
+    is_incomplete: bool
 
 
 @dataclass(frozen=True, repr=False)
@@ -42,6 +43,8 @@ class InternalValidation(Result):
     level: float
     n_drawn_whole: int
     """The small studies that were drawn as wholes."""
+    n_incomplete: int
+    """The resamples that went without a term which they could not estimate."""
 
 
 def validate_internally(bench: Workbench, draft: Draft, rules: Bootstrap, level: float) -> InternalValidation:
@@ -68,7 +71,15 @@ def validate_internally(bench: Workbench, draft: Draft, rules: Bootstrap, level:
     )
     shrinkage = _shrinkage(done) if rules.shrink and index.any() else 1.0
     models = tuple(one.model for one in done)
-    return InternalValidation(table, models, failures, shrinkage, level, len(stack.drawn_whole))
+    return InternalValidation(
+        table,
+        models,
+        failures,
+        shrinkage,
+        level,
+        n_drawn_whole=len(stack.drawn_whole),
+        n_incomplete=sum(one.is_incomplete for one in done),
+    )
 
 
 def estimate_shrinkage(bench: Workbench, draft: Draft, rules: Bootstrap) -> float:
@@ -103,20 +114,18 @@ def _replicate(bench: Workbench, original: Draft, with_c: bool, number: int) -> 
     rng = generator(bench.recipe.seed, "bootstrap", number)
     counts = bench.stack.resample(rng)
     try:
-        draft = bench.draft(counts, rng, original)
+        draft, is_incomplete = bench.redevelop(counts, rng, original)
     except FitError:
         return "too few events or different values were drawn"
-    if term := bench.unestimable_term(draft):
-        return f"'{term.label}' could not be estimated"
     index = draft.index
     if not index.any():
-        return Replicate(draft.model, np.nan, 0.0)
+        return Replicate(draft.model, np.nan, 0.0, is_incomplete)
     line = maximise(bench.objective, index[None], np.ones(1), original.fitted.fit)
     optimism = np.nan
     if with_c:
         rows = bench.stack.imputation(number)
         optimism = _concordance(bench, index, np.repeat(rows, counts)) - _concordance(bench, index, rows)
-    return Replicate(draft.model, float(line.coefficients[0]), optimism)
+    return Replicate(draft.model, float(line.coefficients[0]), optimism, is_incomplete)
 
 
 def _concordance(bench: Workbench, index: np.ndarray, rows: np.ndarray) -> float:
@@ -131,8 +140,8 @@ def _sort_out(
     if failures.total() > rules.max_failed * rules.resamples:
         raise FitError(
             f"{failures.total()} of {len(outcomes)} bootstrap resamples failed, which is more than "
-            f"{100 * rules.max_failed:g}%. Most often, {failures.most_common(1)[0][0]}. Merge rare "
-            "categories, leave that predictor out, or raise `bootstrap.max_failed`."
+            f"{100 * rules.max_failed:g}%. Most often, {failures.most_common(1)[0][0]}. Use fewer "
+            "knots or predictors, or raise `bootstrap.max_failed`."
         )
     return [one for one in outcomes if isinstance(one, Replicate)], dict(failures.most_common())
 

@@ -1,6 +1,7 @@
 """One run of the recipe, on the participants as they are or on a resample of them."""
 
 from collections.abc import Sequence
+from copy import copy, deepcopy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -73,9 +74,18 @@ class Workbench:
 
     def develop(self) -> Draft:
         """The model of these participants. If a term proves unestimable, it is chosen again without it."""
+        return self._estimable(self.everyone, generator(self.recipe.seed, "folds"))
+
+    def redevelop(self, counts: np.ndarray, rng: np.random.Generator, near: Draft) -> tuple[Draft, bool]:
+        """The model of a resample, and whether it had to set aside a further term."""
+        own = copy(self)
+        own.set_aside = dict(self.set_aside)
+        return own._estimable(counts, rng, near), own.set_aside != self.set_aside
+
+    def _estimable(self, counts: np.ndarray, rng: np.random.Generator, near: Draft | None = None) -> Draft:
         while True:
-            draft = self.draft(self.everyone, generator(self.recipe.seed, "folds"))
-            if (term := self.unestimable_term(draft)) is None:
+            draft = self.draft(counts, deepcopy(rng), near)
+            if (term := self._unestimable_term(draft)) is None:
                 return draft
             self.set_aside[term.name] = term.label
             del self.candidates
@@ -126,7 +136,7 @@ class Workbench:
     def coding(self, draft: Draft) -> Coding:
         return Coding(terms=tuple(self.terms(dict(sorted(draft.model.items())), draft.knots)))
 
-    def unestimable_term(self, draft: Draft) -> Term | None:
+    def _unestimable_term(self, draft: Draft) -> Term | None:
         """One that is not yet set aside."""
         fit = draft.fitted.fit
         if fit.runaway is None and not fit.aliased.any():

@@ -4,6 +4,7 @@ from ipdma.analysis.building.bootstrap import FEWEST_IN_FOLD, SMALL_ERROR
 from ipdma.analysis.building.model import BuiltModel
 from ipdma.analysis.building.sample_size import Adequacy
 from ipdma.analysis.building.stack import SMALL_STUDY
+from ipdma.data.estimable import FEW, NO_EFFECT, RARE_COMBINATION
 from ipdma.data.extremes import FEWEST
 from ipdma.data.recipe import Recipe
 from ipdma.data.terms import interaction_terms
@@ -49,11 +50,13 @@ def _left_out(recipe: Recipe) -> str:
     return sentences(
         recipe.left_out
         and f"The model leaves out {numbers.listed(recipe.left_out, 12)}, in which under {FEWEST} "
-        "participants differ from the rest: too few to estimate an effect.",
+        f"participants differ from the rest, or under {FEW} and {NO_EFFECT}.",
+        any(variable.unmodelled for variable in recipe.variables.values())
+        and "Such a category counts as the reference.",
         not recipe.variables and "It therefore has only an intercept.",
         products
-        and f"No interaction was estimated for {numbers.listed(products, 12)}, since that would rest on a "
-        f"combination that under {FEWEST} participants have.",
+        and f"No interaction was estimated for {numbers.listed(products, 12)}, since that would rest on "
+        f"{RARE_COMBINATION}.",
     )
 
 
@@ -144,6 +147,10 @@ def _bootstrap(built: BuiltModel, rules: Bootstrap) -> Method:
         and built.validation.n_drawn_whole
         and f"The {numbers.count(built.validation.n_drawn_whole)} studies of under {SMALL_STUDY} "
         "participants were instead drawn as wholes, since repeats within so few would pass for overfitting.",
+        built.validation
+        and built.validation.n_incomplete
+        and f"In {numbers.counted(built.validation.n_incomplete, 'resample')}, a term could not be estimated "
+        "and the model went without it.",
         "The c statistic compares participants of the same study and weights studies by their events.",
         built.n_imputations > 1
         and "A participant was drawn with all their imputations, which were not redone.",
