@@ -14,6 +14,9 @@ from ipdma.params import Params
 from ipdma.params.data import StudyParams
 from ipdma.params.text import fold, some
 
+Facts = dict[str, dict[str, str | float | None]]
+"""By name and study."""
+
 
 def wanted_facts(settings: Params) -> list[str]:
     listed = () if isinstance(settings.study_facts, Path) else settings.study_facts
@@ -22,25 +25,29 @@ def wanted_facts(settings: Params) -> list[str]:
     )
 
 
-def declared_facts(
-    settings: Params, own: Mapping[str, StudyParams], studies: list[str]
-) -> dict[str, pd.Series]:
+def declared_facts(settings: Params, own: Mapping[str, StudyParams], studies: list[str]) -> Facts:
     """The facts in the file and in `studies`, which overrules it."""
-    texts: dict[str, dict[str, str | None]] = {}
+    texts: Facts = {}
     if isinstance(settings.study_facts, Path):
         texts = _from_file(settings.study_facts, settings.study, studies)
     for study, given in own.items():
         for name, value in given.facts.items():
             known = next((other for other in texts if fold(other) == fold(name)), name)
             texts.setdefault(known, {})[study] = value
-    if not texts:
-        return {}
     spelling = {fold(name): name for name in wanted_facts(settings)}
-    table = read_table(pd.DataFrame(texts, index=studies, dtype=object))
-    return {spelling.get(fold(name), name): _series(table.values(name), studies) for name in table.names}
+    return {spelling.get(fold(name), name): values for name, values in texts.items()}
 
 
-def _from_file(path: Path, study_column: str | None, studies: list[str]) -> dict[str, dict[str, str | None]]:
+def as_series(facts: Facts, studies: list[str]) -> dict[str, pd.Series]:
+    """Each fact as numbers, or else as words."""
+    if not facts:
+        return {}
+    table = read_table(pd.DataFrame(facts, index=studies, dtype=object))
+    columns, index = {name: _values(table.values(name)) for name in facts}, pd.Index(studies, dtype=object)
+    return {name: pd.Series(values, index, values.dtype) for name, values in columns.items()}
+
+
+def _from_file(path: Path, study_column: str | None, studies: list[str]) -> Facts:
     table = read_table(path)
     key = next((name for name in table.names if fold(name) == fold(study_column or "study")), table.names[0])
     known = {fold(study): study for study in studies}
@@ -53,7 +60,7 @@ def _from_file(path: Path, study_column: str | None, studies: list[str]) -> dict
     return {name: {study: values[row] for row, study in rows.items()} for name, values in facts.items()}
 
 
-def constant_within(cells: Cells, study: pd.Categorical) -> pd.Series:
+def constant_within(cells: Cells, study: pd.Categorical) -> dict[str, str | float | None]:
     """Each study's one value."""
     values = categories(cells).codes if cells.is_word.any() else cells.numbers
     rows = pd.DataFrame({"study": study.codes, "value": values})[~cells.empty].drop_duplicates()
@@ -62,10 +69,10 @@ def constant_within(cells: Cells, study: pd.Categorical) -> pd.Series:
             f"`{cells.name}` should have one value for each study, but varies within "
             f"{some(study.categories[varying])}. Declare it under `studies` as a fact, or leave it out."
         )
-    return _series(cells.take(rows.index.to_numpy()), list(study.categories[rows["study"]]))
+    values = _values(cells.take(rows.index.to_numpy()))
+    return dict(zip(study.categories[rows["study"]], values, strict=True))
 
 
-def _series(cells: Cells, studies: list[str]) -> pd.Series:
+def _values(cells: Cells) -> np.ndarray:
     cells = cells.spelt_out()
-    values = np.asarray(categories(cells), object) if cells.is_word.any() else cells.numbers
-    return pd.Series(values, pd.Index(studies, dtype=object), dtype=values.dtype)
+    return np.asarray(categories(cells), object) if cells.is_word.any() else cells.numbers

@@ -45,9 +45,7 @@ class _ProjectColumns:
         self.fetched: list[str] = []
 
     def __contains__(self, name: str) -> bool:
-        parts = self._harmoniser.parts
-        given = [self.declared(name), *(part.own(part.as_declared(name)) for part in parts)]
-        return any(one.source or one.derive for one in given) or self._harmoniser.in_some_file(name)
+        return self._harmoniser.can_make(name)
 
     def declared(self, name: str) -> VariableParams:
         return declared(self._settings, self._harmoniser.parts[0].as_declared(name))

@@ -2,7 +2,6 @@
 
 import csv
 import re
-import warnings
 from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -23,6 +22,7 @@ from ipdma.params.data import Reading
 from ipdma.params.text import fold, open_text, some, tidy
 
 Row = tuple[int, list[str]]
+Address = tuple[int, int]
 
 _SAMPLED_ROWS = 100
 _CELLS_AT_ONCE = 200_000
@@ -98,9 +98,8 @@ def read_workbook(path: Path, reading: Reading) -> Table:
     with path.open("rb") as file:
         book = CalamineWorkbook.from_filelike(file)
     names = [name for name in book.sheet_names if reading.sheet is None or fold(name) == fold(reading.sheet)]
-    # The newest python-calamine asks for an argument that older ones lack.
-    with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-        sheets = [book.get_sheet_by_name(name) for name in names]
+    tells_merges = path.suffix.lower() != ".ods"
+    sheets = [book.get_sheet_by_name(name, load_merged_cells=tells_merges) for name in names]
     # Notes and lists of codes have one or two columns.
     tables = (
         [sheet for sheet in sheets if sheet.width > 2]
@@ -116,11 +115,33 @@ def read_workbook(path: Path, reading: Reading) -> Table:
     rows = ((line, [*map(cell_text, row)]) for line, row in enumerate(cells, start=1))
     columns, lines = _columns(path.name, "row", rows, reading)
     uncalculated, body = uncalculated_columns(path, tables[0].name), [cells[line - 1] for line in lines]
+    merges = tables[0].merged_cell_ranges if tells_merges and body else []
+    filled = _fill_down(cells, [merge for merge in merges if merge[0][0] + 1 >= lines[0]], path.name)
     for position, column in enumerate(columns):
+        if position in filled:
+            column = replace(column, values=pa.chunked_array([[cell_text(row[position]) for row in body]]))
         typed = np.array([is_number(row[position]) for row in body], bool)
         problem = _UNCALCULATED if position in uncalculated else None
         columns[position] = replace(column, typed_numbers=typed, problem=problem)
     return Table(path.name, columns, lines, "row", reading)
+
+
+def _fill_down(cells: list[list], merges: list[tuple[Address, Address]], source: str) -> set[int]:
+    """Give a merged cell's value to each of its rows. Returns the columns' positions."""
+    taken: dict[int, dict[int, object]] = {}
+    for (top, left), (bottom, _) in merges:
+        for at, row in enumerate(cells[top + 1 : bottom + 1], start=top + 1):
+            if left < len(row):
+                taken.setdefault(at, {})[left] = cells[top][left]
+    for at, values in taken.items():
+        if 2 * len(values) > len(cells[at]) and any(cell != "" for cell in cells[at]):
+            raise DataError(
+                f"Most cells in row {at + 1} of {source} are merged with those above, so it may not be a row "
+                "of its own. Unmerge them, and give each participant one whole row."
+            )
+        for position, value in values.items():
+            cells[at][position] = value
+    return {position for values in taken.values() for position in values}
 
 
 def _columns(

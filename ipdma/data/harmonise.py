@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 
 from ipdma.data.cells import HAS_TWINS, NO, YES, Cells, code_key, has_numbers_as_labels, has_twins, stack
+from ipdma.data.comparisons import unmatched
 from ipdma.data.dates import check_unit
 from ipdma.data.expression import Expression
 from ipdma.data.history import Step
+from ipdma.data.problems import Problems
 from ipdma.data.sources import Part, Sources
 from ipdma.data.spelling import number_text
 from ipdma.data.steps import Steps, stored_unit
@@ -87,6 +89,25 @@ class Harmoniser:
     def in_some_file(self, name: str) -> bool:
         return any(name in part.part.table for part in self.parts)
 
+    def can_make(self, name: str) -> bool:
+        """Whether a file has the column, or the settings say where it comes from."""
+        first = self.parts[0]
+        given: list[Harmonising] = [declared(first.settings, first.as_declared(name))]
+        given += [part.own(part.as_declared(name)) for part in self.parts]
+        return any(one.source or one.derive for one in given) or self.in_some_file(name)
+
+    def unmatched_words(self, problems: Problems) -> list[Step]:
+        """Each expression is judged over all the studies that it was applied to."""
+        steps = []
+        for text, name in dict.fromkeys(key for part in self.parts for key in part.compared):
+            parts = [part for part in self.parts if (text, name) in part.compared]
+            cells, settings = stack(name, [part.compared[text, name] for part in parts]), parts[0].settings
+            studies = tuple(study for part in parts for study in self.study_names[part.studies])
+            with problems.noted():
+                if note := unmatched(text, name, cells, declared(settings, parts[0].as_declared(name))):
+                    steps.append(Step(name, note, () if parts == self.parts else studies))
+        return steps
+
     def file_label(self, name: str) -> str | None:
         return next(filter(None, (part.file_labels.get(name) for part in self.parts)), None)
 
@@ -120,6 +141,8 @@ class PartHarmoniser(Steps):
         self.requested: set[str] = set()
         self.found: set[str] = set()
         self.absent: dict[str, str] = {}
+        self.compared: dict[tuple[str, str], Cells] = {}
+        """By expression and name, the columns that are tested for a value."""
         self._done: dict[str, Cells] = {}
 
     def column(self, name: str, needed_by: tuple[str, ...] = ()) -> Cells:
@@ -302,6 +325,8 @@ class PartHarmoniser(Steps):
     ) -> None:
         for name, cells in zip(expression.names, inputs, strict=True):
             codes = compared_with(expression.text, name)
+            if codes:
+                self.compared[expression.text, name] = cells
             quoted = [code for code in codes if re.search(rf"""{re.escape(code)}["']""", expression.text)]
             source = self.own(cells.name).source or declared(self.settings, cells.name).source or cells.name
             if (cells.is_as_written() and declared(self.settings, cells.name).is_discrete) or (

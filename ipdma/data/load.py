@@ -1,6 +1,7 @@
 """From the settings to a cohort."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ import pandas as pd
 from ipdma.data import facts
 from ipdma.data.cells import Cells
 from ipdma.data.cohort import Cohort
+from ipdma.data.comparisons import unmatched
 from ipdma.data.conform import check_range
 from ipdma.data.endpoint import endpoint_of
 from ipdma.data.estimable import with_estimable_terms
@@ -30,7 +32,7 @@ from ipdma.data.kinds import Settled, settle
 from ipdma.data.magnitudes import check_column
 from ipdma.data.problems import Problems
 from ipdma.data.queries import Finding, Inspector
-from ipdma.data.rare import is_rare, told_apart
+from ipdma.data.rare import is_rare, told_apart, written_terms
 from ipdma.data.sources import Data, open_sources
 from ipdma.data.usable import obstacles
 from ipdma.data.variable import Variable
@@ -39,12 +41,22 @@ from ipdma.params import Params
 from ipdma.params.data import Harmonising
 from ipdma.params.load import require_keys
 from ipdma.params.text import some, suggestion, tidy
+from ipdma.params.validate import columns_of
 from ipdma.stats.times import COMPETING
 
 
 def load_cohort(settings: Params, data: Data | None = None) -> Cohort:
     """Read and harmonise the participants. `data`, such as a DataFrame, stands in for the params' files."""
     return Loading(settings, data).cohort()
+
+
+def _idle_settings(settings: Params) -> Iterator[tuple[str, str]]:
+    for key in ("imputations", "iterations", "auxiliary"):
+        if settings.missing.method == "complete_case" and getattr(settings.missing, key):
+            yield f"missing.{key}", "Had no effect, since only complete cases are analysed"
+    for name, given in (settings.variables | settings.predictors).items():
+        if given.out_of_range == "missing" and not given.range:
+            yield name, "The setting out_of_range had no effect, since no range is given"
 
 
 class Loading:
@@ -89,13 +101,15 @@ class Loading:
             settings, self._harmoniser, self._rows, self._analysis.kept, used, self.problems
         )
         self.problems += self._harmoniser.never_found().values()
-        self.decisions += self._files.steps
+        self.decisions += [*self._files.steps, *self._harmoniser.unmatched_words(self.problems)]
+        self.decisions += [Step(name, text, ()) for name, text in _idle_settings(settings)]
         self._derivations = self._files.derivations
         columns = self._files.cells | columns
         self._columns = {name: columns[name] for name in (*in_order, *columns) if name in columns}
         self._labels = {name: self._label(name) for name in self._columns}
         self._labels |= {name: settled.variable.label for name, settled in self._files.settled.items()}
         self._check_names()
+        self._note_absent_categories()
         self._settle_all([name for name in self._columns if name not in self._outcome_names])
         self._inspect_rows()
         self._inspect_predictors()
@@ -149,6 +163,7 @@ class Loading:
         if not flow.kept.any():
             reasons = some(exclusion.reason for exclusion in flow.exclusions)
             self.problems += self._harmoniser.never_found().values() or [f"Nobody is eligible: {reasons}."]
+            self._harmoniser.unmatched_words(self.problems)
             self.problems.raise_any()
         self._rows = np.flatnonzero(flow.kept)[np.argsort(study[flow.kept], kind="stable")]
         self._study = pd.Categorical.from_codes(study[self._rows], names).remove_unused_categories()
@@ -179,14 +194,27 @@ class Loading:
         return {name: cells for name, cells in columns.items() if not (never_found and cells.empty.all())}
 
     def _gather_facts(self) -> None:
+        """A study's column gives the facts that are not declared for it."""
+        given, studies = {}, list(self._sources.supplied)
+        with self.problems.noted():
+            given = facts.declared_facts(self.settings, self._sources.own, studies)
+        self._facts_in_rows = self._eligible_columns(
+            [
+                name
+                for name in facts.wanted_facts(self.settings)
+                if name not in given
+                or (self._harmoniser.can_make(name) and set(self._study.categories) - given[name].keys())
+            ]
+        )
+        for name, cells in self._facts_in_rows.items():
+            own = given.get(name, {})
+            with self.problems.noted():
+                given[name] = (
+                    facts.constant_within(cells.without(self._study.isin(list(own))), self._study) | own
+                )
         self._facts = {}
         with self.problems.noted():
-            self._facts = facts.declared_facts(self.settings, self._sources.own, list(self._sources.supplied))
-        in_rows = [name for name in facts.wanted_facts(self.settings) if name not in self._facts]
-        self._facts_in_rows = self._eligible_columns(in_rows)
-        for name, cells in self._facts_in_rows.items():
-            with self.problems.noted():
-                self._facts[name] = facts.constant_within(cells, self._study)
+            self._facts = facts.as_series(given, studies)
 
     def _label(self, name: str) -> str:
         label = self.outcome.label if name == self.outcome.column else None
@@ -227,6 +255,15 @@ class Loading:
             for name in own.variables.keys() - used:
                 unused = f"`studies.{study}.variables` has `{name}`, which nothing uses."
                 self.problems.append(unused + suggestion(name, used))
+
+    def _note_absent_categories(self) -> None:
+        """A published model may rightly name one that these studies lack."""
+        known = self.settings.declared_columns()
+        for text in dict(written_terms(self.settings)):
+            for name in columns_of(text, known):
+                cells = self._columns.get(name)
+                if name != text and cells and (note := unmatched(text, name, cells)):
+                    self.decisions.append(Step(name, note, ()))
 
     def _settle_all(self, names: list[str]) -> None:
         for name in filter(self._columns.__contains__, names):

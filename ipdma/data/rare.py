@@ -43,15 +43,20 @@ def merge_rare(
     return merged, target
 
 
+def written_terms(settings: Params, but_marker: str = "") -> list[tuple[str, object]]:
+    """The markers and the terms of the models that the settings spell out, each with its weight."""
+    weights: list[tuple[str, object]] = [(text, 1) for text in settings.markers if text != but_marker]
+    for model in settings.models.values():
+        weights += [] if model.file else (model.coefficients or model.points or {model.risk or "": 1}).items()
+    return weights
+
+
 def told_apart(settings: Params, name: str) -> Apart | None:
     """None unless a model in the settings, or a marker's expression, reads the column."""
     declared = settings.declared_columns()
-    weights: list[tuple[str, object]] = [(text, 1) for text in settings.markers if text != name]
-    for model in settings.models.values():
-        weights += [] if model.file else (model.coefficients or model.points or {model.risk or "": 1}).items()
     spelt: list[str] = []
     is_read = by_number = False
-    for text, weight in weights:
+    for text, weight in written_terms(settings, but_marker=name):
         if isinstance(weight, dict):
             is_read |= text == name
             spelt += weight if text == name else ()

@@ -92,10 +92,18 @@ def _column(name: str, vector: RObject) -> Column:
     elif values.dtype == float:
         # haven keeps the letter of Stata's .a to .z in an unused byte of NA.
         coded |= values.isna() & ((vector.value.view(np.int64) >> 32) & 255 > 0)
-    spell = r_spelling(classes, vector.attribute("units"), vector.attribute("tzone"))
+    spell = r_spelling(classes, _units(vector), vector.attribute("tzone"))
     if spell and values.dtype == float:
         values = values.mask(np.isinf(values))  # The latest of no dates is -Inf.
     return labelled_column(name, values, label, _value_labels(vector), coded.to_numpy(), spell)
+
+
+def _units(vector: RObject) -> list[str]:
+    """The package units keeps a numerator and a denominator. A rate has no unit of time."""
+    parts = dict(vector.attributes.get("units", RObject()).named())
+    if "numerator" not in parts:
+        return vector.attribute("units")
+    return [] if len(parts["denominator"].value) else list(parts["numerator"].value)
 
 
 def _value_labels(vector: RObject) -> dict[Any, str]:

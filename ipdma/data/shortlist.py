@@ -57,7 +57,7 @@ def _is_study_level(cells: Cells, study: pd.Categorical) -> bool:
         values = constant_within(cells, study)
     except DataError:
         return False
-    return len(values) == len(study.categories) and values.nunique() > 1
+    return len(values) == len(study.categories) and len(set(values.values())) > 1
 
 
 def _has_usable_scale(cells: Cells, study: pd.Categorical) -> bool:

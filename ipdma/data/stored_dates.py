@@ -82,7 +82,7 @@ def r_spelling(classes: Sequence[str], units: Sequence[str], zones: Sequence[str
         return _counted_from(0, 1)
     if "POSIXct" in classes:
         return partial(_on_the_clock, zones[0] if zones and zones[0] in available_timezones() else "UTC")
-    if "difftime" in classes and units:
+    if len(units) == 1 and ("difftime" in classes or ("units" in classes and unit_of_time(units[0]))):
         return _durations(unit_of_time(units[0]) or units[0])
     return _durations("seconds") if {"Duration", "Interval", "ITime"} & set(classes) else None
 

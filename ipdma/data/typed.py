@@ -22,11 +22,13 @@ _LONGEST_CODE = 1e5
 def typed_column(name: str, series: pd.Series) -> Column:
     if isinstance(series.dtype, pd.CategoricalDtype):
         levels, codes = list(series.cat.categories), series.cat.codes.to_numpy()
-        texts = pa.array([str(level) for level in levels], pa.string()).take(pa.array(codes, mask=codes < 0))
+        texts = pa.array([cell_text(level) for level in levels], pa.string()).take(
+            pa.array(codes, mask=codes < 0)
+        )
         return Column(
             name,
             pa.chunked_array([texts]),
-            order=tuple(tidy(str(level)) for level in levels),
+            order=tuple(tidy(cell_text(level)) for level in levels),
             typed_numbers=np.array([*map(is_number, levels), False])[codes],
         )
     kind, typed = pd.api.types.infer_dtype(series, skipna=True), None
@@ -81,4 +83,6 @@ def is_number(cell: object) -> bool:
 
 
 def cell_text(cell: object) -> str:
+    if isinstance(cell, bytes):
+        return cell.decode(errors="backslashreplace")
     return number_text(cell) if isinstance(cell, float) else str(cell)

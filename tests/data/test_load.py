@@ -142,6 +142,75 @@ def test_study_facts_from_columns_settings_and_a_file(tmp_path):
     }
 
 
+@pytest.mark.parametrize(
+    ("column", "fact", "expected"),
+    [([1.5, 2, 3], 5, [1.5, 2, 5]), (["RCT", "Cohort", "?"], "rct", ["RCT", "Cohort", "RCT"])],
+)
+def test_a_declared_fact_overrules_only_its_own_study(column, fact, expected):
+    data = with_cells(DATA.assign(u=np.repeat(column, 30)), "u", {89: column[0]})
+    cohort = load(data, study_facts=["u"], studies={"Zürich": {"facts": {"u": fact}}})
+    assert [str(value).upper() for value in cohort.study_facts["u"]] == [
+        str(value).upper() for value in pd.Series(expected)
+    ]
+
+
+@pytest.mark.parametrize(
+    ("values", "keys"),
+    [
+        (["M", "F"], {"eligibility": [{"keep": "s != 'Male'"}]}),
+        (["M", "F"], {"eligibility": [{"keep": "s == 'Male'"}]}),
+        (["Male", "Female"], {"studies": {"North": {"eligibility": [{"keep": "s != 'M'"}]}}}),
+        (["Male", "Female"], {"eligibility": [{"keep": "s in ['Male', 'Femael']"}]}),
+        (["yes", "no"], {"eligibility": [{"keep": "s != true"}]}),
+        (["M", "F"], {"predictors": {"man": {"derive": "s == 'Male'"}}}),
+        (
+            ["H", "F"],
+            {"eligibility": [{"keep": "s != 'H'"}], "variables": {"s": {"map": {"H": "M", "F": "F"}}}},
+        ),
+    ],
+)
+def test_a_slip_in_a_compared_word_is_refused_with_the_values(values, keys):
+    with pytest.raises(DataError, match=r'compares `s` with "\w+", but its values are "\w+", "\w+"'):
+        load(DATA.assign(s=values * 45), **keys)
+
+
+@pytest.mark.parametrize(
+    ("values", "word", "given"),
+    [
+        (["M", "F"], "unsure", {}),
+        (["I", "II"], "III", {}),
+        (["M", "F"], "Male", {"levels": ["M", "F", "Male"]}),
+    ],
+)
+def test_any_other_word_that_nobody_has_is_noted(values, word, given):
+    cohort = load(
+        DATA.assign(s=values * 45), eligibility=[{"keep": f"s != '{word}'"}], variables={"s": given}
+    )
+    assert [step.column for step in cohort.history.steps if f'Nobody has "{word}"' in step.action] == ["s"]
+
+
+def test_a_published_formula_may_name_a_category_that_nobody_has():
+    models = {"M": {"intercept": -1, "coefficients": {"age": 0.01, "sex == 'M'": 0.5}}}
+    steps = load(workflow="validate", predictors=[], models=models).history.steps
+    assert [step.column for step in steps if 'Nobody has "M"' in step.action] == ["sex"]
+
+
+def test_a_word_of_one_study_is_no_slip_in_the_others():
+    data = DATA.assign(s=np.where(IN_ZURICH & (DATA.index % 5 == 0), "Males", "Male"))
+    cohort = load(data, eligibility=[{"keep": "s != 'Males'"}], studies={"North": {"missing_codes": [999]}})
+    assert len(cohort.frame) == 84 and not any("Nobody has" in step.action for step in cohort.history.steps)
+
+
+def test_settings_without_effect_are_said_to_have_none():
+    predictors = {
+        "age": {"out_of_range": "missing"},
+        "weight": {"out_of_range": "missing", "range": [0, 200]},
+    }
+    cohort = load(predictors=predictors, missing={"method": "complete_case", "imputations": 20})
+    idle = [step.column for step in cohort.history.steps if "no effect" in step.action]
+    assert idle == ["missing.imputations", "age"]
+
+
 def test_a_study_may_lack_a_covariate():
     cohort = load(DATA.assign(year=np.where(IN_ZURICH, np.nan, DATA.index // 30)), study_covariates=["year"])
     assert cohort.study_facts["year"].isna().tolist() == [False, False, True]

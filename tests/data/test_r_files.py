@@ -8,9 +8,11 @@ import pandas as pd
 import pyreadstat
 import pytest
 
+from ipdma.data.harmonise import Harmoniser
 from ipdma.data.kinds import categories
 from ipdma.data.load import load_cohort
 from ipdma.data.read import read_table
+from ipdma.data.sources import open_sources
 from ipdma.errors import DataError
 from ipdma.params.data import Reading
 from tests.data.projects import settings
@@ -63,6 +65,14 @@ def test_labels_orders_and_missing_codes_carry_over(table):
 def test_a_column_that_is_no_data_is_named_once_it_is_used(table, name):
     with pytest.raises(DataError, match=f"`{name}` in columns.* is an R object"):
         table.cells(name)
+
+
+def test_a_time_of_the_package_units_is_a_duration():
+    given = settings(study=None, predictors={"stay": {"unit": "days"}})
+    columns = Harmoniser(given, open_sources(given, FILES / "units.rds"))
+    assert columns.column("stay").numbers == pytest.approx([0.5, 2, np.nan], nan_ok=True)
+    assert list(columns.column("weight").numbers) == [70, 80, 90]
+    assert list(columns.column("rate").numbers) == [1, 2, 3]
 
 
 def test_models_and_functions_in_a_workspace_are_passed_over():

@@ -1,6 +1,7 @@
 """Every way of saving a table gives the cohort that the table itself gives."""
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyreadstat
 import pytest
@@ -95,6 +96,35 @@ def test_a_workbook_with_two_tables_needs_a_sheet(tmp_path):
     with pytest.raises(DataError, match='"Pilot", "Main"'):
         read_table(path)
     assert_as_clean(path, read={"sheet": "main"})
+
+
+def test_merged_cells_belong_to_each_of_their_rows(tmp_path):
+    path = tmp_path / "data.xlsx"
+    participants().set_index(["centre", "age"]).to_excel(path, startrow=2, merge_cells=True)
+    assert_as_clean(path)
+
+
+def test_a_merged_heading_is_no_value_and_a_row_that_continues_another_is_refused(tmp_path):
+    book, path = openpyxl.Workbook(), tmp_path / "data.xlsx"
+    for row in (["dose", "age", "drug"], [], [2.5, 60, "a"], [None, None, "b"], [], [None, 70, "c"]):
+        book.active.append(row)
+    for cells in ("A1:A2", "A3:A5"):
+        book.active.merge_cells(cells)
+    book.save(path)
+    assert read_table(path).numbers("dose") == pytest.approx([2.5, 2.5, np.nan], nan_ok=True)
+    book.active.merge_cells("B3:B4")
+    book.save(path)
+    with pytest.raises(DataError, match="Most cells in row 4"):
+        read_table(path)
+
+
+@pytest.mark.parametrize("kind", [object, "category"])
+def test_byte_strings_are_text(tmp_path, kind):
+    data = participants().assign(unused=b"\xff")
+    data["centre"] = data["centre"].map(str.encode).astype(kind)
+    data["sex"] = data["sex"].map(str.encode).astype(kind)
+    data.to_parquet(tmp_path / "data.parquet")
+    assert_as_clean(tmp_path / "data.parquet")
 
 
 def test_a_file_without_a_header(tmp_path):

@@ -38,6 +38,13 @@ delayedAssign("promised", 1 + 1, assign.env = a_place)
 save(a_fit, a_function, a_class, a_place, base, file = at("workspace.RData"), compress = "xz")
 save(base, d, file = at("two_frames.RData"))
 
+measured <- data.frame(
+  stay = units::set_units(c(12, 48, NA), hours),
+  weight = units::set_units(c(70, 80, 90), kg),
+  rate = units::set_units(c(1, 2, 3), h / week)
+)
+saveRDS(measured, at("units.rds"))
+
 # Of 40 men 30 died, and of 40 women 10.
 sex <- labelled(rep(1:2, each = 40), c(Female = 1, Male = 2))
 saveRDS(data.frame(sex, dead = rep(c(1, 0, 1, 0), c(10, 30, 30, 10))), at("female_first.rds"))

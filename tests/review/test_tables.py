@@ -106,3 +106,10 @@ def test_a_draft_of_an_untidy_table_passes_its_check(public_data, tmp_path):
     draft = drafted(public_data / "kidney_models.csv", tmp_path)
     assert (draft.study, draft.columns.c, draft.columns.c_lower) == ("Study", "est", "lowerci")
     assert "no standard error 37" in check_review(draft).summary
+
+
+def test_a_slip_in_a_compared_word_is_refused(tmp_path):
+    table = "study,c,c_se,design\nA,0.7,0.02,Cohort\nB,0.8,0.02,Trial\nC,0.75,0.03,Trial\n"
+    variables = {"c_se": {"derive": "if_else(design == 'Trail', c_se * 2, c_se)"}}
+    with pytest.raises(DataError, match='"Trail", but its values are "Cohort", "Trial"'):
+        review_of(settings_for(tmp_path, table, study="study", variables=variables))

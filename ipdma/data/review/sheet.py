@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ipdma.data.cells import Cells
+from ipdma.data.comparisons import unmatched
 from ipdma.data.conform import check_range
 from ipdma.data.harmonise import PartHarmoniser, declared
 from ipdma.data.history import Query
@@ -108,6 +109,10 @@ class Sheet:
         cells, given = self._harmoniser.column(column), declared(self.settings, column)
         for message in self._harmoniser.absent.values():
             raise DataError(message)
+        while self._harmoniser.compared:
+            (text, name), values = self._harmoniser.compared.popitem()
+            if note := unmatched(text, name, values, declared(self.settings, values.name)):
+                self._changes.append(f"{name}: {note}")
         check_range(cells, given.range, "Correct it, or set `out_of_range: missing`.")
         return cells
 
