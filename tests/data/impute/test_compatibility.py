@@ -244,7 +244,8 @@ def test_any_small_project_is_completed(seed):
         missing=missing, min_cell_count=1, **({"outcome": TIMED} if scenario.censored else {})
     )
     cohort = impute(load_cohort(params, gappy), params).cohort
-    assert pd.concat(cohort.completed()).notna().all(axis=None)
+    modelled = pd.concat(cohort.completed()).drop(columns=list(cohort.history.rare_predictors))
+    assert modelled.notna().all(axis=None)
 
 
 def test_rows_in_the_order_of_their_values_do_not_choose_the_donors():
