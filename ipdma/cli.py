@@ -5,7 +5,7 @@ import signal
 import sys
 import traceback
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -161,29 +161,29 @@ def run(
     to: Formats = "html,pdf",
     audience: Audience = None,
     jobs: Jobs = None,
+    unprotected: Annotated[
+        bool,
+        Option("--unprotected", help="Hide no small count. The report stays in the private work folder."),
+    ] = False,
 ) -> None:
     """Run the analysis and write the report."""
-    from ipdma.run.project import run_project
+    from ipdma.run.project import refuse_output_when_unprotected, run_project
 
     params = list(dict.fromkeys(params))
+    options: dict[str, Any] = {"to": to, "data": data, "audience": audience, "jobs": jobs}
     if len(params) == 1:
-        done = run_project(params[0], output=output, to=to, data=data, audience=audience, jobs=jobs)
-        print(*done.reports, sep="\n")
+        print(*run_project(params[0], output=output, unprotected=unprotected, **options).reports, sep="\n")
         return
-    from ipdma.run.batch import run_projects
+    from ipdma.run.batch import run_projects, run_unprotected
 
     statuses: list[int] = []
-    index = run_projects(
-        params,
-        output or Path("reports"),
-        to,
-        on_start=_say,
-        on_failure=lambda error: statuses.append(_explain(error)),
-        data=data,
-        audience=audience,
-        jobs=jobs,
-    )
-    print(index)
+    options |= {"on_start": _say, "on_failure": lambda error: statuses.append(_explain(error))}
+    if unprotected:
+        refuse_output_when_unprotected(output)
+        for report in run_unprotected(params, **options):
+            print(report)
+    else:
+        print(run_projects(params, output or Path("reports"), **options))
     if statuses:
         _say(f"Projects that failed: {len(statuses)}")
         raise typer.Exit(min(statuses))

@@ -3,13 +3,14 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from ipdma.errors import ParamsError
 from ipdma.params.load import load_params, require_keys
 from ipdma.report.index import Entry
 from ipdma.run.index import check_index_folder, write_index
 from ipdma.run.output import folder_for, owner_name, refuse_rows_in
-from ipdma.run.project import check_formats, report_on
+from ipdma.run.project import check_formats, report_on, run_project
 from ipdma.run.start import Project, open_project
 
 
@@ -49,6 +50,25 @@ def run_projects(
             on_failure(error)
             failed.append(folder.name)
     return write_index(output, finished, failed)
+
+
+def run_unprotected(
+    params: Sequence[Path],
+    to: str | Sequence[str],
+    on_start: Callable[[Path], object],
+    on_failure: Callable[[Exception], object],
+    **options: Any,
+) -> list[Path]:
+    """Each report stays in its own project's work folder, so there is no index. Returns the reports."""
+    formats = check_formats(to)
+    reports: list[Path] = []
+    for path in _projects_among(params):
+        on_start(path)
+        try:
+            reports += run_project(path, to=formats, unprotected=True, **options).reports
+        except Exception as error:
+            on_failure(error)
+    return reports
 
 
 def _projects_among(params: Sequence[Path]) -> list[Path]:

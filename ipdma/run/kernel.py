@@ -73,7 +73,7 @@ class Kernel:
         }  # fmt: skip
         with workspace.log.open("ab") as log:
             run_sync(self.manager.start_kernel)(
-                cwd=workspace.root.parents[1], env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log
+                cwd=workspace.project_folder, env=environment, stdin=subprocess.PIPE, stdout=log, stderr=log
             )
         self._process: subprocess.Popen[bytes] = self.manager.provisioner.process  # type: ignore[union-attr]
         self.client = self.manager.client()

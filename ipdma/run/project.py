@@ -23,13 +23,18 @@ from ipdma.run.notebooks import Notebook, has_withheld_output, released, write_n
 from ipdma.run.output import OWNER, belongs_to_another, folder_for, owner_name, refuse_rows_in
 from ipdma.run.plan import Step
 from ipdma.run.progress import Progress, showing_progress
-from ipdma.run.provenance import describe_run
+from ipdma.run.provenance import PRIVATE, describe_run
 from ipdma.run.publish import locked, publish, refuse_to_overwrite
 from ipdma.run.schedule import Scheduler
 from ipdma.run.start import Project, open_project
 from ipdma.run.workspace import Workspace
 
 FORMATS = ("html", "pdf", "docx")
+PRIVATE_NOTE = f"""{PRIVATE}
+
+Everything in this folder is private: the reports, tables, figures, notebooks and model files.
+`ipdma run` without --unprotected makes the folder that you can send.
+"""
 
 
 @dataclass(frozen=True)
@@ -54,13 +59,20 @@ def run_project(
     audience: str | None = None,
     jobs: int | None = None,
     quiet: bool = False,
+    unprotected: bool = False,
 ) -> Run:
     """What `ipdma run` does for one params file.
 
     `output` defaults to `reports/<its stem>`, or `reports/<its folder>-<its stem>` if that is another's.
+    An `unprotected` report hides no small count. It is marked as private and stays in the work folder.
     """
     formats = check_formats(to)
-    project = open_project(params, data, audience)
+    if unprotected:
+        refuse_output_when_unprotected(output)
+    project = open_project(params, data, audience, unprotected)
+    if unprotected:
+        folder = project.workspace.private_report
+        return report_on(project, folder, owner_name(project.params, folder), formats, jobs, quiet)
     folder = Path(output) if output else folder_for(project.params, project.settings, Path("reports"))
     if not output and folder.name != project.params.stem and not quiet:
         print(
@@ -77,7 +89,8 @@ def report_on(
     settings, workspace = project.settings, project.workspace
     reports = tuple(output / f"report.{suffix}" for suffix in formats)
     title = settings.title or project.params.stem
-    refuse_rows_in(output, project.params, settings)
+    if not workspace.unprotected:
+        refuse_rows_in(output, project.params, settings)
     _refuse_to_replace_another(project, output, owner)
     refuse_to_overwrite(output, [report.name for report in reports])
 
@@ -90,14 +103,19 @@ def report_on(
         provenance = describe_run(project, cache.inputs, quarto.find_quarto(progress.say).version)
         key_figures = _render(project, executed, provenance, formats)
         (workspace.staged / OWNER).write_text(owner, encoding="utf-8")
+        if workspace.unprotected:
+            (workspace.staged / "PRIVATE.txt").write_text(PRIVATE_NOTE, encoding="utf-8")
         with locked(output):
             # Another project may have finished there meanwhile.
             _refuse_to_replace_another(project, output, owner)
             edited = publish(workspace.staged, output)
-        folder = output.resolve()
-        update_index(folder.parent, Entry(folder.name, title, formats, dict(key_figures)))
         remove(workspace.staged)
         progress.finished("report")
+        if workspace.unprotected:
+            progress.say(f"{PRIVATE} That goes for everything in {output}")
+        else:
+            folder = output.resolve()
+            update_index(folder.parent, Entry(folder.name, title, formats, dict(key_figures)))
         for step in filter(lambda step: has_withheld_output(executed[step]), project.steps):
             progress.say(f"Output that did not go through stage.show is in {workspace.notebook(step.name)}")
         for path in edited:
@@ -111,6 +129,14 @@ def check_formats(to: str | Sequence[str]) -> tuple[str, ...]:
         if name not in FORMATS:
             raise ParamsError(f"--to takes html, pdf and docx, separated by commas, not {name!r}.")
     return tuple(dict.fromkeys(names))
+
+
+def refuse_output_when_unprotected(output: str | Path | None) -> None:
+    if output is not None:
+        raise ParamsError(
+            "--unprotected cannot go with --output: that report holds small counts, so it stays in the "
+            "private work folder. Leave out one of the two."
+        )
 
 
 def _refuse_to_replace_another(project: Project, output: Path, owner: str) -> None:

@@ -12,11 +12,13 @@ from ipdma.run.digests import file_digest, plain
 from ipdma.run.start import Project
 
 WITHHELD = "withheld: it concerns participant ids"
+PRIVATE = "Private: holds small counts. Do not send."
 
 
 def describe_run(project: Project, inputs: Mapping[Path, str], quarto: str) -> dict[str, Any]:
     settings = plain(project.settings, lambda path: path.name)
-    return {
+    warning = {"private": PRIVATE} if project.workspace.unprotected else {}
+    return warning | {
         "params_file": project.params.name,
         "seed": project.settings.seed,
         "settings": _without_ids(settings, project.settings.id.column) if project.settings.id else settings,

@@ -48,6 +48,7 @@ def render_report(
     shown = [block for stage in stages for block in flattened(stage.content)]
     _refuse_repeated_names(shown)
     document = outline(stages, settings, provenance)
+    warning = provenance.get("private", "")
     quarto = find_quarto()
     work = work.resolve() / "render"
     shutil.rmtree(work, ignore_errors=True)
@@ -60,9 +61,9 @@ def render_report(
     with ExitStack() as running:
         finishers = {}
         for name in dict.fromkeys(formats):
-            WRITERS[name](document, settings, work / name).write()
+            WRITERS[name](document, settings, work / name, warning).write()
             finishers[name] = running.enter_context(quarto.start(["render", "report.qmd"], work / name))
-        _write_files(shown, Links(document, settings), target)
+        _write_files(shown, Links(document, settings), target, warning)
         for path in (work / "images").glob("fig-*.p[dn][fg]") if settings.print_figures else ():
             shutil.copyfile(path, target / "figures" / path.name.removeprefix("fig-"))
         for name, finish in finishers.items():
@@ -77,7 +78,7 @@ def _refuse_repeated_names(shown: Sequence[Block]) -> None:
             raise IpdmaError(f"Two {noun} are named {repeated[0]!r}. Give each its own name.")
 
 
-def _write_files(shown: Sequence[Block], links: Links, target: Path) -> None:
+def _write_files(shown: Sequence[Block], links: Links, target: Path, warning: str) -> None:
     tables = {block.name: block.rows for block in shown if isinstance(block, Data)}
     titles = dict.fromkeys(tables, "Not printed in the report")
     for block in shown:
@@ -92,4 +93,6 @@ def _write_files(shown: Sequence[Block], links: Links, target: Path) -> None:
         (target / "tables").mkdir(exist_ok=True)
         for name, rows in tables.items():
             write_rows(rows, target / "tables" / f"{name}.csv")
+        if warning:
+            tables, titles = {"DO NOT SEND": [[warning]], **tables}, {"DO NOT SEND": warning, **titles}
         write_workbook(tables, titles, target / "tables.xlsx")

@@ -25,16 +25,19 @@ class Project:
     workspace: Workspace
 
 
-def open_project(params: str | Path, data: str | Path | None, audience: str | None) -> Project:
+def open_project(
+    params: str | Path, data: str | Path | None, audience: str | None, unprotected: bool = False
+) -> Project:
     """`data` is relative to the current folder, as on a command line."""
     path = Path(params).absolute()
     overrides = {"data": str(Path(data).resolve())} if data else {}
     if audience is not None:
         overrides["audience"] = audience
-    settings = load_params(params, **overrides)
+    # It is no override: a notebook keeps those, and run by hand it writes to the ordinary work folder.
+    settings = load_params(params, **overrides, min_cell_count=1 if unprotected else None)
     require_keys(settings)
     check_document(settings)
-    return Project(path, overrides, settings, plan_stages(settings), Workspace.beside(path))
+    return Project(path, overrides, settings, plan_stages(settings), Workspace.beside(path, unprotected))
 
 
 def check_files(params: Path, data: Path | None, audience: str | None) -> "Checked":

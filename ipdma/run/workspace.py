@@ -8,6 +8,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from ipdma.run.protocol import SETTINGS_VARIABLE
+
 WORK_FOLDERS = ".ipdma"
 # The owner, the system and the administrators, by the names that every language of Windows shares.
 WINDOWS_READERS = ("*S-1-3-4", "*S-1-5-18", "*S-1-5-32-544")
@@ -16,12 +18,21 @@ WINDOWS_READERS = ("*S-1-3-4", "*S-1-5-18", "*S-1-5-32-544")
 @dataclass(frozen=True)
 class Workspace:
     root: Path
+    unprotected: bool = False
+    """Whether it is the unprotected run's, which lies in the ordinary one and shares no file with it."""
 
     @classmethod
-    def beside(cls, params: Path) -> "Workspace":
-        return cls(params.parent.resolve() / WORK_FOLDERS / params.stem)
+    def beside(cls, params: Path, unprotected: bool = False) -> "Workspace":
+        root = params.parent.resolve() / WORK_FOLDERS / params.stem
+        inner = cls(root / "unprotected", unprotected=True)
+        # A stage can tell which run it is part of only by where its settings are.
+        if unprotected or os.environ.get(SETTINGS_VARIABLE) == str(inner.frozen_settings):
+            return inner
+        return cls(root)
 
     def create(self) -> None:
+        if self.unprotected:
+            Workspace(self.root.parent).create()
         for folder in (self.root.parent, self.root):
             folder.mkdir(mode=0o700, exist_ok=True)
             (folder / ".gitignore").write_text("*\n")
@@ -43,6 +54,15 @@ class Workspace:
     def notebook(self, stage: str) -> Path:
         """The stage's last successful execution, with every output."""
         return self.root / "notebooks" / f"{stage}.ipynb"
+
+    @property
+    def project_folder(self) -> Path:
+        return self.root.parents[2 if self.unprotected else 1]
+
+    @property
+    def private_report(self) -> Path:
+        """What the unprotected run has in place of an output folder."""
+        return self.root / "PRIVATE-do-not-send"
 
     @property
     def failed_notebook(self) -> Path:

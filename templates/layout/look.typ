@@ -11,6 +11,8 @@
   set page(
     paper: "a4",
     margin: margin,
+    header: if warning != "" { align(center, text(11pt, weight: "bold", fill: rgb("#a4161a"), warning)) },
+    header-ascent: 45%,
     footer: context {
       set text(8pt, fill: grey)
       grid(

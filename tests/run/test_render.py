@@ -8,6 +8,7 @@ import docx
 import pandas as pd
 import pytest
 from PIL import Image
+from playwright.sync_api import sync_playwright
 from pypdf import PdfReader
 
 from ipdma.errors import IpdmaError
@@ -25,6 +26,7 @@ from ipdma.report.blocks import (
     cite,
     ref,
 )
+from ipdma.run.provenance import PRIVATE
 from ipdma.run.render import check_document, render_report
 from tests.report.document.notebooks import PROVENANCE, cell, figure, notebook
 
@@ -70,10 +72,10 @@ def squeezed(text):
     return re.sub(r"\s", "", text)
 
 
-def render(folder, notebooks, formats, **keys):
+def render(folder, notebooks, formats, provenance=PROVENANCE, **keys):
     target = folder / "out"
     target.mkdir()
-    render_report(notebooks, Params(**keys), PROVENANCE, formats, folder / "work {a} [b] $c é", target)
+    render_report(notebooks, Params(**keys), provenance, formats, folder / "work {a} [b] $c é", target)
     return target
 
 
@@ -212,6 +214,46 @@ def test_no_file_holds_a_local_path(report):
             with zipfile.ZipFile(path) as archive:
                 content = b"".join(map(archive.read, archive.namelist()))
         assert report.parent.name.encode() not in content and b"share/quarto" not in content, path.name
+
+
+@pytest.fixture(scope="module")
+def private(tmp_path_factory):
+    long = Table("long", "Long", pd.DataFrame({"Centre": [f"Centre {n}" for n in range(150)], "Size": 3}))
+    notebooks = [notebook("Q?", cell(long, figure("line")))]
+    formats = ["html", "pdf", "docx"]
+    return render(tmp_path_factory.mktemp("private"), notebooks, formats, PROVENANCE | {"private": PRIVATE})
+
+
+def is_on_every_page(text, pdf):
+    pages = PdfReader(pdf).pages
+    return len(pages) > 3 and all(squeezed(text) in squeezed(page.extract_text()) for page in pages)
+
+
+def test_a_private_report_says_so_on_every_page(private):
+    assert is_on_every_page(PRIVATE, private / "report.pdf")
+    (section,) = docx.Document(private / "report.docx").sections
+    assert section.header.paragraphs[0].text == PRIVATE and not section.different_first_page_header_footer
+    assert pd.read_excel(private / "tables.xlsx", engine="calamine").Table[0] == PRIVATE
+
+
+def test_a_private_page_keeps_its_warning_in_view_and_in_print(private, chromium, tmp_path):
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page()
+        page.goto((private / "report.html").as_uri())
+        for width in (320, 1400):
+            page.set_viewport_size({"width": width, "height": 600})
+            for anchor in ("tbl-long", "reproducibility"):
+                page.evaluate(f"document.getElementById('{anchor}').scrollIntoView()")
+                assert page.evaluate("document.elementFromPoint(100, 15).textContent") == PRIVATE
+                assert page.locator(f"#{anchor}").bounding_box()["y"] > 34
+        page.pdf(path=tmp_path / "printed.pdf")
+    assert is_on_every_page(PRIVATE, tmp_path / "printed.pdf")
+
+
+def test_an_ordinary_report_has_no_warning(report):
+    assert PRIVATE not in text_of(report, "html") + text_of(report, "pdf")
+    assert docx.Document(report / "report.docx").sections[0].header.paragraphs[0].text == ""
+    assert "DO NOT SEND" not in pd.ExcelFile(report / "tables.xlsx", engine="calamine").sheet_names
 
 
 def test_tables_of_odd_shapes(tmp_path):

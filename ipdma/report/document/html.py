@@ -48,8 +48,9 @@ class HtmlWriter(Writer):
         logo = _image(self.logo.content, self.logo.suffix, 'class="logo" alt="Logo"') if self.logo else ""
         authors = f'<p class="authors">{self.inline(block.authors)}</p>' if block.authors else ""
         places = "".join(f'<p class="affiliation">{self.inline(place)}</p>' for place in block.affiliations)
+        warning = f'<p class="private">{escape(self.warning)}</p>' if self.warning else ""
         return self.raw(
-            f'<header id="title">{logo}<p class="kicker">{self.inline(block.kicker)}</p>'
+            f'{warning}<header id="title">{logo}<p class="kicker">{self.inline(block.kicker)}</p>'
             f'<h1 class="report-title">{self.inline(block.title)}</h1>{authors}{places}</header>'
         )
 

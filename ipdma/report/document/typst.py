@@ -58,6 +58,7 @@ class TypstWriter(Writer):
             f'#let ink = rgb("{self.ink}")\n#let tint = rgb("{self.tint}")\n'
             f"#let report-title = {literal(self.title)}\n"
             f"#let running-title = {literal(printable(self.running_title))}\n"
+            f"#let warning = {literal(self.warning)}\n"
             f"#let uncovered-characters = {uncovered}\n",
         )
         self.copy("page.typ", "look.typ")

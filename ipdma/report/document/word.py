@@ -16,7 +16,7 @@ _KEEP = "<w:keepNext/>"
 _REFERENCE_PARTS = {
     "content_types.xml": "[Content_Types].xml",
     "relations.xml": "word/_rels/document.xml.rels",
-    **{name: f"word/{name}" for name in ("document.xml", "styles.xml", "footer1.xml")},
+    **{name: f"word/{name}" for name in ("document.xml", "styles.xml", "header1.xml", "footer1.xml")},
 }
 
 
@@ -42,11 +42,11 @@ class WordWriter(Writer):
     quarto_format, raw_format = "docx", "openxml"
 
     def prepare(self) -> dict[str, Any]:
+        texts = {"title": escape(self.running_title), "warning": escape(self.warning)}
         with ZipFile(self.folder / "reference.docx", "w") as reference:
             for source, name in _REFERENCE_PARTS.items():
                 xml = (LAYOUT / "word" / source).read_text(encoding="utf-8")
-                filled = xml.format(ink=self.ink[1:], tint=self.tint[1:], title=escape(self.running_title))
-                reference.writestr(name, filled)
+                reference.writestr(name, xml.format(ink=self.ink[1:], tint=self.tint[1:], **texts))
         return {"reference-doc": "reference.docx", "syntax-highlighting": "none"}
 
     def run(self, run: Run) -> str:

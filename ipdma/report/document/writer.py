@@ -41,8 +41,9 @@ class Writer(ABC):
     quarto_format: ClassVar[str]
     raw_format: ClassVar[str]
 
-    def __init__(self, document: Sequence[Block], settings: Params, folder: Path) -> None:
-        self.document, self.settings, self.folder = document, settings, folder
+    def __init__(self, document: Sequence[Block], settings: Params, folder: Path, warning: str) -> None:
+        """`warning`, unless it is empty, heads every page."""
+        self.document, self.settings, self.folder, self.warning = document, settings, folder, warning
         self.links = Links(document, settings)
         self.title = self.links.plain(title_block(settings).title)
         footer = self.links.plain(" · ".join(filter(None, [settings.house.name, self.title])))
