@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -106,10 +107,12 @@ def _conda_root(prefix: Path) -> Path:
 def _usable(program: Path) -> Quarto | None:
     """None if it is too old for our templates, or does not start."""
     environment = _conda_environment(program.resolve().parent.parent)
-    answer = subprocess.run(
-        [program, "--version"], env=os.environ | environment, capture_output=True, text=True, check=False
-    )
-    found = re.match(r"(\d+)\.(\d+)\S*", answer.stdout)
+    # No pipe: on Windows a kernel that starts at the same moment would inherit it, and hold it open.
+    with tempfile.TemporaryFile("w+", errors="replace") as answer:
+        command = [str(program), "--version"]
+        subprocess.run(command, env=os.environ | environment, stdout=answer, stderr=subprocess.DEVNULL)
+        answer.seek(0)
+        found = re.match(r"(\d+)\.(\d+)\S*", answer.read())
     if found and (int(found[1]), int(found[2])) >= SERIES:
         return Quarto(program, found[0], environment)
     return None

@@ -89,7 +89,9 @@ def make_private(folder: Path) -> None:
         return
     icacls = Path(os.environ["SYSTEMROOT"], "System32", "icacls.exe")
     grants = [f"{reader}:(OI)(CI)F" for reader in WINDOWS_READERS]
-    done = subprocess.run([icacls, folder, "/inheritance:r", "/grant:r", *grants], capture_output=True)
+    # No pipe: a kernel that starts at the same moment would inherit it, and its end would never come.
+    quiet = subprocess.DEVNULL
+    done = subprocess.run([icacls, folder, "/inheritance:r", "/grant:r", *grants], stdout=quiet, stderr=quiet)
     if done.returncode:
         print(f"Windows could not make {folder} private. Check who can read it.", file=sys.stderr)
 

@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import psutil
@@ -39,6 +40,14 @@ def downloads(tmp_path, monkeypatch):
 def test_the_quarto_on_path_is_used_if_recent(tmp_path, downloads, version, found):
     script(tmp_path / "path", f"echo {version}")
     assert quarto.find_quarto().version == found
+
+
+def test_finding_it_waits_for_no_other_holder_of_its_output(tmp_path, downloads):
+    """On Windows that can be a kernel, which lives until the run ends."""
+    script(tmp_path / "path", "/bin/sleep 20 &\necho 1.10.2")
+    started = time.monotonic()
+    assert quarto.find_quarto().version == "1.10.2"
+    assert time.monotonic() - started < 20
 
 
 def test_several_runs_install_once_and_say_so(downloads):

@@ -66,7 +66,8 @@ def test_network_and_posix_folders_are_scrubbed():
 def test_windows_is_asked_to_close_a_folder_and_a_refusal_is_told(tmp_path, monkeypatch, capsys, status):
     asked = []
 
-    def icacls(command, **_):
+    def icacls(command, stdout, stderr):
+        assert subprocess.PIPE not in (stdout, stderr), "a starting kernel could inherit it"
         asked.extend(command[1:])
         return subprocess.CompletedProcess(command, status)
 
