@@ -57,8 +57,11 @@ class YamlFile:
         return text.replace("\t", "  ")
 
     def _compose(self, text: str) -> Node | None:
+        yaml = YAML(typ="safe", pure=True)
+        # YAML allows an anchor to be defined again.
+        yaml.composer.warn_double_anchors = False
         try:
-            return YAML(typ="safe", pure=True).compose(text)
+            return yaml.compose(text)
         except RecursionError:
             raise ParamsError(f"{self.path.name} {_TOO_DEEP}") from None
         except MarkedYAMLError as error:
