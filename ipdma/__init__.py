@@ -9,10 +9,9 @@ __version__ = "0.1.0"
 _EXPORTS = {
     "api": [
         *("read_cohort", "fit_studies", "pool_coefficients", "compare_variants", "explain_heterogeneity"),
-        *("cross_validate", "calibration_curves", "fit_final_model", "saved_model"),
+        *("cross_validate", "calibration_curves", "fit_final_model", "saved_model", "compare_case_mix"),
     ],
     "analysis.agreement": ["compare_predictions"],
-    "analysis.case_mix": ["compare_case_mix"],
     "analysis.predict": ["predict"],
     "data.demo": ["simulate_consortium"],
     "data.model_file": ["load_model"],

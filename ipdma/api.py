@@ -3,13 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
 from pydantic import ValidationError
 
-from ipdma.analysis import calibration, cross_validation, effects, final_model, global_model, study_covariates
+from ipdma.analysis import (
+    calibration,
+    case_mix,
+    cross_validation,
+    effects,
+    final_model,
+    global_model,
+    study_covariates,
+)
 from ipdma.analysis.building.model import BuiltModel, Procedure, build_model
 from ipdma.analysis.performance import Scorer
 from ipdma.data.coding import Coding
@@ -17,6 +25,7 @@ from ipdma.data.cohort import Cohort
 from ipdma.data.impute import impute
 from ipdma.data.load import load_cohort
 from ipdma.data.model_file import SavedModel
+from ipdma.disclosure import Census, protect
 from ipdma.errors import ParamsError
 from ipdma.params import Params, load_params
 from ipdma.params.develop import GlobalModel, HeldOutIntercept
@@ -25,6 +34,8 @@ from ipdma.params.stages import Stages
 from ipdma.params.text import as_list
 from ipdma.run.plan import plan_stages
 from ipdma.stats.variants import Structure
+
+Result = TypeVar("Result")
 
 # What the stages hand each other on the way to a model and its cross-validation.
 _ON_THE_WAY = {
@@ -73,9 +84,15 @@ def read_cohort(
     )
 
 
+def compare_case_mix(cohort: Cohort) -> case_mix.CaseMix:
+    """The spread of the linear predictor in each study, and how well a study can be told from the rest."""
+    return _without_small_counts(case_mix.compare_case_mix(cohort), cohort)
+
+
 def fit_studies(cohort: Cohort, coding: Coding | None = None, one_stage: bool | None = None) -> ProjectFits:
     """The model in each study alone."""
-    return ProjectFits(**_parts(effects.fit_studies(cohort, coding, one_stage)), level=_level(cohort, None))
+    fits = _without_small_counts(effects.fit_studies(cohort, coding, one_stage), cohort)
+    return ProjectFits(**_parts(fits), level=_level(cohort, None))
 
 
 def pool_coefficients(fits: effects.StudyFits, level: float | None = None) -> effects.PooledCoefficients:
@@ -115,7 +132,7 @@ def cross_validate(
 ) -> cross_validation.CrossValidation:
     """Leave out each study in turn. Knots, selection and shrinkage are decided again without it."""
     model = _settings(cohort).model
-    return cross_validation.cross_validate(
+    result = cross_validation.cross_validate(
         cohort,
         structure,
         separate_by or model.separate_by,
@@ -123,6 +140,7 @@ def cross_validate(
         procedure or _procedure(cohort),
         _level(cohort, level),
     )
+    return _without_small_counts(result, cohort)
 
 
 def calibration_curves(
@@ -131,7 +149,9 @@ def calibration_curves(
     """Observed against predicted risk, in the studies that the scorer has predictions for."""
     if isinstance(scorer, cross_validation.HeldOutModels):
         cohort = cohort.only(np.isin(cohort.studies, list(scorer.folds)))
-    return calibration.calibration_curves(cohort, scorer, _level(cohort, level))
+    return _without_small_counts(
+        calibration.calibration_curves(cohort, scorer, _level(cohort, level)), cohort
+    )
 
 
 def fit_final_model(
@@ -147,12 +167,17 @@ def fit_final_model(
         shrinkage = procedure.shrinkage if procedure else 1
     separate_by = separate_by or _settings(cohort).model.separate_by
     level, horizons = _level(cohort, level), _settings(cohort).horizons
-    return final_model.fit_final_model(cohort, structure, separate_by, shrinkage, level, horizons)
+    model = final_model.fit_final_model(cohort, structure, separate_by, shrinkage, level, horizons)
+    return _without_small_counts(model, cohort)
 
 
 def saved_model(cohort: Cohort, model: final_model.FinalModel, level: float | None = None) -> SavedModel:
     """What `model.json` holds, with an equation for each of the project's `horizons`."""
     return final_model.saved_model(cohort, model, level or model.level)
+
+
+def _without_small_counts(result: Result, cohort: Cohort) -> Result:
+    return protect(result, Census(cohort, rounds=False))
 
 
 def _checked(params: str | Path | None, settings: dict[str, Any]) -> Params:

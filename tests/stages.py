@@ -4,10 +4,15 @@ import json
 import re
 from unittest import mock
 
+from ipdma.disclosure import Census, protect
 from ipdma.params import load_params
 from ipdma.report.blocks import MARK, Answer, Export, Figure, Table
 from ipdma.run import stage
 from ipdma.run.plan import plan_stages
+
+
+def protected(result, cohort):
+    return protect(result, Census(cohort))
 
 
 class Shown:

@@ -25,13 +25,16 @@ class Agreement(Result):
     """For each pair: first, second, correlation, mean_difference (absolute, in risk)."""
     studies: tuple[str, ...]
     counts: np.ndarray
-    """Pairs by bins of the first's risk by bins of the second's. Small counts are 0."""
+    """Pairs by bins of the first's risk by bins of the second's."""
     highest_risk: float
     """The upper edge of the last bin, which also holds all beyond it."""
     completed: tuple[str, ...]
     """Studies whose own model borrows a pooled coefficient."""
+    n_compared: int
     n_studies: int
-    n_participants: int
+    summary: pd.DataFrame
+    """The `median`, `min` and `max` of the table's numbers, over all the pairs."""
+    furthest: tuple[str, str]
 
 
 def compare_predictions(
@@ -78,9 +81,10 @@ def compare_predictions(
         columns=["first", "second", "correlation"],
     ).assign(mean_difference=distance / total)
     counts /= cohort.n_imputations
-    counts[counts < roster.min_cell_count] = 0
     completed = tuple(roster.studies[at] for at in chosen if not fits.fits[at].estimable.all())
-    return Agreement(table, studies, counts, top, completed, len(roster.studies), int(roster.n.sum()))
+    summary = table[["correlation", "mean_difference"]].agg(["median", "min", "max"])
+    furthest = tuple(table.loc[table["mean_difference"].idxmax(), ["first", "second"]])
+    return Agreement(table, studies, counts, top, completed, k, len(roster.studies), summary, furthest)
 
 
 def _shifts_to_one_mean_risk(sample: Sample, coefficients: np.ndarray) -> list[float]:

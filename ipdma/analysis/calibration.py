@@ -7,7 +7,10 @@ import pandas as pd
 
 from ipdma.analysis.performance import Scorer, scored_sample
 from ipdma.analysis.result import Result
+from ipdma.data.coding import Coding
 from ipdma.data.cohort import Cohort
+from ipdma.data.published import Model
+from ipdma.data.roster import Roster, with_status
 from ipdma.parallel import map_tasks
 from ipdma.stats.calibration import Calibration, calibrate, plan_calibration, risk_groups, smoothed_curve
 from ipdma.stats.outcome import Observed
@@ -15,6 +18,7 @@ from ipdma.stats.performance import FEW_EVENTS
 from ipdma.stats.sample import Sample
 
 MOST_CURVES = 39
+FEWEST_IN_A_GROUP = 5
 COLUMNS = ["predicted", "observed", "lower", "upper"]
 
 
@@ -24,14 +28,19 @@ class CalibrationCurves(Result):
     """study (empty for all studies together), kind (`curve` or `risk group`), then `COLUMNS`, and status."""
     studies: tuple[str, ...]
     """Those with a curve of their own."""
-    n_studies: int
+    roster: Roster
+    coding: Coding
+    is_cross_validated: bool
     level: float
 
 
 def calibration_curves(cohort: Cohort, scorer: Scorer, level: float = 0.95) -> CalibrationCurves:
     """A curve for all studies together, and one for each of the studies with most events."""
+    about = scorer.coding, not isinstance(scorer, Model), level
     if cohort.roster.case_control.all():
-        return CalibrationCurves(pd.DataFrame(columns=["study", "kind", *COLUMNS, "status"]), (), 0, level)
+        return CalibrationCurves(
+            pd.DataFrame(columns=["study", "kind", *COLUMNS, "status"]), (), cohort.roster, *about
+        )
     cohort = cohort.only(~np.isin(cohort.studies, cohort.case_control))
     roster, first = cohort.roster, scored_sample(cohort, scorer, 0)
     own = roster.largest(MOST_CURVES, among=roster.rarer >= FEW_EVENTS)
@@ -46,8 +55,9 @@ def calibration_curves(cohort: Cohort, scorer: Scorer, level: float = 0.95) -> C
     def observed(sample: Sample, study: str) -> Observed:
         return sample.outcome.take(parts[study]) if study else sample.outcome.stacked(sample.study)
 
+    fewest = max(FEWEST_IN_A_GROUP, cohort.min_cell_count)
     plans = {
-        study: plan_calibration(observed(first, study), first.x[part, 1], roster.min_cell_count)
+        study: plan_calibration(observed(first, study), first.x[part, 1], fewest)
         for study, part in parts.items()
     }
 
@@ -60,12 +70,8 @@ def calibration_curves(cohort: Cohort, scorer: Scorer, level: float = 0.95) -> C
     for study, plan in plans.items():
         fits = [one[study] for one in imputed]
         records += [(study, "curve", *row) for row in smoothed_curve(fits, plan, first.outcome.link, level)]
-        # The groups of all studies together would add up to a total that gives hidden counts back.
-        if study or not roster.protected.any():
-            records += [(study, "risk group", *row) for row in risk_groups(fits, first.outcome.link, level)]
+        records += [(study, "risk group", *row) for row in risk_groups(fits, first.outcome.link, level)]
     table = pd.DataFrame(records, columns=["study", "kind", *COLUMNS]).astype(dict.fromkeys(COLUMNS, float))
-    table = roster.withhold(table[np.isfinite(table["observed"])])
+    table = with_status(table[np.isfinite(table["observed"])], "observed")
     drawn = set(table["study"])
-    return CalibrationCurves(
-        table, tuple(study for study in rows if study in drawn), len(roster.studies), level
-    )
+    return CalibrationCurves(table, tuple(study for study in rows if study in drawn), roster, *about)

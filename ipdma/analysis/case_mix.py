@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.global_model import explaining_unestimable
-from ipdma.analysis.result import Result
-from ipdma.analysis.suppression import hidden_sizes
+from ipdma.analysis.result import Result, standings
 from ipdma.data.cohort import Cohort
 from ipdma.data.endpoint import Endpoint
-from ipdma.data.roster import Roster
+from ipdma.data.roster import Roster, with_status
 from ipdma.parallel import map_tasks
 from ipdma.stats.fixed import fit_single
 from ipdma.stats.membership import membership_c
@@ -26,13 +25,17 @@ class CaseMix(Result):
     `lp` is the single fit's linear predictor and `own_lp` that of the study's own model. `membership_c` uses
     the predictors and the outcome.
     """
+    standing: pd.DataFrame
+    """For each of `STATISTICS`, by study."""
+    coefficients: np.ndarray
+    """Of the single fit."""
     roster: Roster
     n_imputations: int
     endpoint: Endpoint
 
 
 def compare_case_mix(cohort: Cohort) -> CaseMix:
-    def describe_imputation(number: int) -> np.ndarray:
+    def describe_imputation(number: int) -> tuple[np.ndarray, np.ndarray]:
         sample = cohort.sample(number)
         single = fit_single(sample.likelihood()).by_study[0]
         spreads = []
@@ -52,14 +55,13 @@ def compare_case_mix(cohort: Cohort) -> CaseMix:
             "membership models",
             threads=True,
         )
-        return np.column_stack([spreads, *memberships])
+        return np.column_stack([spreads, *memberships]), single
 
     with explaining_unestimable(cohort.coding):
         imputed = map_tasks(describe_imputation, range(cohort.n_imputations), "imputations")
-    roster = cohort.roster
-    table = pd.DataFrame(np.mean(imputed, axis=0), columns=STATISTICS)
-    table.insert(0, "events", roster.shown_events)
-    table.insert(0, "n", pd.Series(roster.n, dtype="Int64").mask(hidden_sizes(roster)))
-    table.insert(0, "study", roster.studies)
-    table = roster.withhold(table, [*STATISTICS, "events"])
-    return CaseMix(table, roster, len(imputed), cohort.endpoint)
+    roster, (statistics, coefficients) = cohort.roster, zip(*imputed, strict=True)
+    table = pd.DataFrame({"study": roster.studies, "n": roster.n, "events": roster.events})
+    table[STATISTICS] = np.mean(statistics, axis=0)
+    table = with_status(table, "lp_mean")
+    standing = table.set_index("study")[STATISTICS].apply(standings)
+    return CaseMix(table, standing, np.mean(coefficients, axis=0), roster, len(imputed), cohort.endpoint)

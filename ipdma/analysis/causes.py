@@ -8,7 +8,7 @@ from ipdma.analysis.effects import PooledCoefficients, StudyFits, fit_studies, p
 from ipdma.analysis.result import Result
 from ipdma.data.coding import INTERCEPT
 from ipdma.data.cohort import Cohort
-from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE
+from ipdma.data.roster import NOT_ESTIMABLE, Roster
 from ipdma.errors import FitError
 from ipdma.stats.performance import FEW_EVENTS
 
@@ -20,6 +20,8 @@ NUMBERS = ["estimate", "se", "lower", "upper", "tau", "n_studies"]
 class CauseSpecific(Result):
     table: pd.DataFrame
     """hazard (`subdistribution`, `event` or `competing`), term, label, the log ratio's `NUMBERS`, status."""
+    rosters: dict[str, Roster]
+    """For each hazard."""
     level: float
 
 
@@ -30,13 +32,12 @@ def cause_specific_effects(
     causes = cohort.endpoint.causes()
     if not causes or not cohort.coding.terms:
         return None
-    tables = {SUBDISTRIBUTION: pooled.by_effect}
+    tables, rosters = {SUBDISTRIBUTION: pooled.by_effect}, {SUBDISTRIBUTION: cohort.roster}
     for name, endpoint in causes.items():
         own = cohort.predicting(endpoint)
-        events = own.roster.events.sum()
-        status = HIDDEN if own.roster.is_small(events) else NOT_ESTIMABLE
-        tables[name] = pd.DataFrame({"term": fits.effects.names, "status": status})
-        if events >= max(FEW_EVENTS, cohort.min_cell_count):
+        rosters[name] = own.roster
+        tables[name] = pd.DataFrame({"term": fits.effects.names, "status": NOT_ESTIMABLE})
+        if own.roster.events.sum() >= FEW_EVENTS:
             try:
                 tables[name] = pool_coefficients(fit_studies(own), pooled.level).by_effect
             except FitError:
@@ -45,5 +46,5 @@ def cause_specific_effects(
     table = table[table["term"] != INTERCEPT].reset_index(drop=True)
     labels = table["term"].map(dict(zip(fits.effects.names, fits.effects.labels, strict=True)))
     return CauseSpecific(
-        table.assign(label=labels)[["hazard", "term", "label", *NUMBERS, "status"]], pooled.level
+        table.assign(label=labels)[["hazard", "term", "label", *NUMBERS, "status"]], rosters, pooled.level
     )

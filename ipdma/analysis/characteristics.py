@@ -1,4 +1,4 @@
-"""The analysed participants' characteristics, overall and by study, without small counts or extremes."""
+"""The analysed participants' characteristics, overall and by study."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.result import Result
-from ipdma.analysis.suppression import hidden_cells, hidden_sizes
 from ipdma.data.cohort import Cohort
-from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN, Roster
+from ipdma.data.roster import NOT_ESTIMABLE, SHOWN, Roster
 from ipdma.data.variable import Variable
 
 COLUMNS = ["variable", "level", "count", "percent", "mean", "sd", "status"]
@@ -29,8 +28,11 @@ class Characteristics(Result):
 def describe_participants(cohort: Cohort) -> Characteristics:
     roster, tables = cohort.roster, []
     for name, variable in cohort.variables.items():
-        describe = _means if variable.kind == "continuous" else _counts
-        table = describe(cohort.frame[name][cohort.analysed], variable, cohort.study_index, roster)
+        column = cohort.frame[name][cohort.analysed]
+        if variable.kind == "continuous":
+            table = _means(column, cohort.study_index)
+        else:
+            table = _counts(count_levels(column, cohort.study_index, len(roster.n))[:, 1:], variable)
         tables.append(table.assign(variable=name))
     table = pd.concat(tables or [pd.DataFrame()]).reindex(columns=["position", *COLUMNS])
     table = table.astype({"count": "Int64", "position": int})
@@ -42,69 +44,32 @@ def describe_participants(cohort: Cohort) -> Characteristics:
     return Characteristics(overall, by_study, cohort.variables, roster, has_gaps)
 
 
-def _with_total(by_study: np.ndarray) -> np.ndarray:
-    return np.concatenate([by_study, by_study.sum(axis=0, keepdims=True)])
+def count_levels(column: pd.Series, group: np.ndarray, n_groups: int) -> np.ndarray:
+    """Groups by gaps and then each level. A number has the one level of being recorded."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        width, codes = len(column.cat.categories) + 1, column.cat.codes.to_numpy() + 1
+    else:
+        width, codes = 2, column.notna().to_numpy()
+    return np.bincount(group * width + codes, minlength=n_groups * width).reshape(-1, width)
 
 
-def _means(column: pd.Series, variable: Variable, study: np.ndarray, roster: Roster) -> pd.DataFrame:
-    summary = column.groupby(study).agg(["count", "mean", "std"]).to_numpy()
-    recorded, mean, sd = np.vstack([summary, [column.count(), column.mean(), column.std()]]).T
-    hidden = roster.is_small(recorded) | np.append(hidden_sizes(roster), False)
-    # The overall mean gives back the hidden studies' joint mean, so that must be the mean of enough people.
-    for position in np.argsort(recorded[:-1], kind="stable"):
-        if roster.is_small(recorded[:-1][hidden[:-1]].sum()):
-            hidden[position] = True
-    hidden &= recorded > 0
-    status = np.select([hidden, recorded == 0], [HIDDEN, NOT_ESTIMABLE], SHOWN)
-    shown = {"mean": np.where(hidden, np.nan, mean), "sd": np.where(hidden, np.nan, sd)}
-    return pd.DataFrame({"position": range(len(recorded)), "level": "", **shown, "status": status})
+def _means(column: pd.Series, study: np.ndarray) -> pd.DataFrame:
+    summary = column.groupby(study).agg(["mean", "std"]).to_numpy()
+    mean, sd = np.vstack([summary, [column.mean(), column.std()]]).T
+    status = np.where(np.isnan(mean), NOT_ESTIMABLE, SHOWN)
+    return pd.DataFrame({"position": range(len(mean)), "level": "", "mean": mean, "sd": sd, "status": status})
 
 
-def _counts(column: pd.Series, variable: Variable, study: np.ndarray, roster: Roster) -> pd.DataFrame:
-    """Studies and their total, by missing and then each level."""
-    width = len(variable.levels) + 1
-    cell = study * width + column.cat.codes.to_numpy() + 1
-    counts = _with_total(np.bincount(cell, minlength=len(roster.n) * width).reshape(-1, width))
-    n, missing = counts.sum(axis=1), counts[:, 0]
-    secret_gaps = _secret_gaps(n[:-1], missing[:-1], roster)
-    gaps_hidden = secret_gaps > 0
-    # Percentages would give away a hidden size, and a hidden number of gaps unless it is too small to matter.
-    whole_row = np.append(hidden_sizes(roster), False) | (gaps_hidden & ~roster.is_small(secret_gaps))
-    first = 2 if variable.kind == "binary" else 1
-    is_gap = np.arange(width) == 0
-    secret = (gaps_hidden[:, None] & is_gap) | (whole_row[:, None] & (counts > 0))
-    if variable.kind == "scored" and roster.is_small(counts[-1, 1:]).any():
-        # The model states the mean score, which with the total would give two hidden counts back.
-        totals = np.where(is_gap | (counts[-1] == 0), np.inf, counts[-1])
-        secret[-1, np.argsort(totals, kind="stable")[: min(3, np.isfinite(totals).sum())]] = True
-    hidden = hidden_cells(
-        counts,
-        roster.min_cell_count,
-        secret=secret,
-        unprinted=whole_row[:, None] | (np.arange(width) < first),
-        public=(~gaps_hidden[:, None] & is_gap) | (missing == n)[:, None],
-    )
-    base = (n - missing + secret_gaps).clip(1)[:, None]
-    status = np.select(
-        [np.broadcast_to((missing == n)[:, None], hidden.shape), hidden], [NOT_ESTIMABLE, HIDDEN], SHOWN
-    )
-    shown = np.where(status == SHOWN, counts, np.nan)[:, first:]
+def _counts(by_study: np.ndarray, variable: Variable) -> pd.DataFrame:
+    counts = np.vstack([by_study, by_study.sum(axis=0)])
+    recorded, first = counts.sum(axis=1, keepdims=True), int(variable.kind == "binary")
+    shown = np.where(recorded > 0, counts, np.nan)[:, first:]
     return pd.DataFrame(
         {
-            "position": np.repeat(range(len(n)), width - first),
-            "level": np.tile(np.array(variable.levels[first - 1 :], object), len(n)),
+            "position": np.repeat(range(len(counts)), shown.shape[1]),
+            "level": np.tile(np.array(variable.levels[first:], object), len(counts)),
             "count": shown.ravel(),
-            "percent": (100 * shown / base).ravel(),
-            "status": status[:, first:].ravel(),
+            "percent": (100 * shown / recorded).ravel(),
+            "status": np.where(np.isnan(shown), NOT_ESTIMABLE, SHOWN).ravel(),
         }
     )
-
-
-def _secret_gaps(n: np.ndarray, missing: np.ndarray, roster: Roster) -> np.ndarray:
-    """For each study and then their total, the gaps that the stage on missing values does not reveal."""
-    counts = np.column_stack([missing, n - missing])
-    hidden = (missing > 0) & (missing < n)
-    if hidden.any():
-        hidden[hidden] = hidden_cells(counts[hidden], roster.min_cell_count).any(axis=1)
-    total_hidden = hidden.sum() == 1 or roster.is_small(counts[hidden].sum(axis=0)).any()
-    return np.append(missing * hidden, missing[hidden].sum() * total_hidden)

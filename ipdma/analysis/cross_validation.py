@@ -49,6 +49,11 @@ class HeldOutModels:
 
     folds: Mapping[str, Fold]
 
+    @property
+    def coding(self) -> Coding:
+        """That of the fold with fewest terms."""
+        return min((fold.coding for fold in self.folds.values()), key=lambda coding: len(coding.terms))
+
     def linear_predictor(self, cohort: Cohort, frame: pd.DataFrame) -> np.ndarray:
         lp, shared = np.empty(len(frame)), cohort.coding.matrix(frame)
         slices = study_slices(cohort.study_index, len(cohort.studies))

@@ -12,7 +12,8 @@ from ipdma.analysis.validation.comparison import comparable, shared_rows
 from ipdma.analysis.validation.performance import gives_risks
 from ipdma.data.cohort import Cohort
 from ipdma.data.endpoint import Endpoint
-from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN, Roster
+from ipdma.data.published import Model
+from ipdma.data.roster import Roster, with_status
 from ipdma.stats.net_benefit import Benefit, net_benefit, weighted_mean
 from ipdma.stats.rubin import combine_estimates
 
@@ -29,9 +30,11 @@ class DecisionCurves(Result):
     """model, threshold, `NUMBERS` and the share `treated`. `gain` is over the better of treating all or none,
     and the limits are its own."""
     by_study: pd.DataFrame
+    """The same with a column `study`."""
     key_thresholds: tuple[float, ...]
     roster: Roster
     in_pool: np.ndarray
+    is_cross_validated: bool
     level: float
     endpoint: Endpoint
 
@@ -55,42 +58,28 @@ def _curves(cohort: Cohort, models: Sequence[Validated], chosen: Sequence[float]
     roster, first = cohort.roster, models[0].performance
     grid, key = _thresholds(roster.overall_risk, chosen)
     benefits = {model.name: _benefits(cohort, model, grid) for model in models}
-    # Treating everyone at any threshold gives the observed risk back.
-    events = roster.n * (benefits[models[0].name].treat_all[:, 0] * (1 - grid[0]) + grid[0])
-    in_pool = np.isin(roster.studies, np.array(first.roster.studies)[first.in_pool]) & np.isfinite(events)
-    in_pool &= ~roster.protected | _hidden_in_total(roster, in_pool)
-    # The key thresholds come first where two cannot both be shown.
-    order = np.argsort(~np.isin(grid, key), kind="stable")
+    in_pool = np.isin(roster.studies, np.array(first.roster.studies)[first.in_pool])
+    in_pool &= np.isfinite(benefits[models[0].name].treat_all[:, 0])
 
-    def safe_cuts(benefit: Benefit, among: np.ndarray) -> np.ndarray:
-        counts = benefit.treated_events[among].sum(axis=0), benefit.treated[among].sum(axis=0)
-        return _safe_cuts(*counts, events[among].sum(), roster.n[among].sum(), order, roster)
+    def curve(benefit: Benefit, among: np.ndarray) -> pd.DataFrame:
+        table = pd.DataFrame(np.nan, pd.Index(grid, name="threshold"), ["treated", *NUMBERS])
+        if len(among):
+            table["treated"] = benefit.treated[among].sum(axis=0) / roster.n[among].sum()
+            table[NUMBERS] = _summary(benefit, among, roster.n, first.level).T
+        return with_status(table, "net_benefit")
 
-    def curve(benefit: Benefit, among: np.ndarray, safe: np.ndarray, hidden: bool = False) -> pd.DataFrame:
-        numbers = np.full((len(grid), len(NUMBERS)), np.nan)
-        if len(among) and not hidden:
-            numbers = _summary(benefit, among, roster.n, first.level).T
-            numbers[np.ix_(~safe, np.array(NUMBERS) != "treat_all")] = np.nan
-        status = np.select([~safe, np.isnan(numbers[:, 0])], [HIDDEN, NOT_ESTIMABLE], SHOWN)
-        return pd.DataFrame(numbers, pd.Index(grid, name="threshold"), NUMBERS).assign(status=status)
-
-    pooled, by_study, members = {}, {}, np.flatnonzero(in_pool)
+    pooled, by_study = {}, {}
     for name, benefit in benefits.items():
-        safe = safe_cuts(benefit, members)
-        table = pooled[name] = curve(benefit, members, safe)
-        share = benefit.treated[members].sum(axis=0) / max(roster.n[members].sum(), 1)
-        table.insert(0, "treated", np.where(table["status"] == SHOWN, share, np.nan))
-        each = np.array([safe_cuts(benefit, np.array([at])) for at in range(len(roster.n))])
-        each[roster.protected] = False
-        _hide_a_second(each, safe, members[np.argsort(roster.n[members], kind="stable")])
+        pooled[name] = curve(benefit, np.flatnonzero(in_pool))
         for at, study in enumerate(roster.studies):
-            by_study[name, study] = curve(benefit, np.array([at]), each[at], roster.protected[at])
+            by_study[name, study] = curve(benefit, np.array([at]))
     return DecisionCurves(
         pd.concat(pooled, names=["model"]).reset_index(),
         pd.concat(by_study, names=["model", "study"]).reset_index(),
         tuple(key),
         roster,
         in_pool,
+        not all(isinstance(model.scorer, Model) for model in models),
         first.level,
         cohort.endpoint,
     )
@@ -132,36 +121,3 @@ def _summary(benefit: Benefit, among: np.ndarray, n: np.ndarray, level: float) -
     # A model that acts just like the better default gains exactly 0, which needs no interval.
     reach = np.where(reach > 1e-12, reach, np.nan)
     return np.array([*means, gain, gain - reach, gain + reach])
-
-
-def _hidden_in_total(roster: Roster, among: np.ndarray) -> bool:
-    """A pooled curve gives the total of events back, and so the sum over the protected studies.
-
-    They can be pooled if that sum still leaves each of their counts free to be any hidden value.
-    """
-    protected = roster.protected & among
-    lower, upper = roster.total_events(protected)
-    total = roster.events[protected].sum()
-    return bool(protected.sum() > 1 and min(total - lower, upper - total) >= roster.min_cell_count - 2)
-
-
-def _hide_a_second(each: np.ndarray, pooled: np.ndarray, smallest_first: np.ndarray) -> None:
-    """`each` is what is shown, studies by thresholds. One hidden study would follow from the pool."""
-    shown = each[smallest_first]
-    for threshold in np.flatnonzero(pooled & ((~shown).sum(axis=0) == 1) & shown.any(axis=0)):
-        each[smallest_first[shown[:, threshold].argmax()], threshold] = False
-
-
-def _safe_cuts(
-    events_above: np.ndarray, above: np.ndarray, events: float, n: float, order: np.ndarray, roster: Roster
-) -> np.ndarray:
-    """Thresholds that leave no band of risk with only a few events or non-events.
-
-    Two net benefits and the sample size give the counts in the band between their thresholds.
-    """
-    cumulative = np.column_stack([events_above, above - events_above])
-    shown, safe = np.array([[0, 0], [events, n - events]]), np.zeros(len(above), bool)
-    for at in order:
-        safe[at] = not roster.is_small(np.abs(shown - cumulative[at]).round()).any()
-        shown = np.vstack([shown, cumulative[at]]) if safe[at] else shown
-    return safe

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from ipdma.analysis.characteristics import describe_participants
+from ipdma.analysis.characteristics import Characteristics, describe_participants
 from ipdma.analysis.result import Result
 from ipdma.data.cohort import Cohort
+from ipdma.data.roster import with_status
 from ipdma.data.variable import Variable
 
 MOST_STUDIES = 40
@@ -17,9 +18,8 @@ CENTILES = {"p10": 0.1, "p25": 0.25, "p50": 0.5, "p75": 0.75, "p90": 0.9}
 @dataclass(frozen=True, repr=False)
 class Distributions(Result):
     table: pd.DataFrame
-    """study, variable and `CENTILES` of the continuous predictors, each only with enough values beyond it."""
-    shares: pd.DataFrame
-    """The other predictors' rows of `Characteristics.by_study`."""
+    """study, variable and `CENTILES` of the continuous predictors, with the number `recorded`."""
+    characteristics: Characteristics
     variables: tuple[Variable, ...]
     studies: tuple[str, ...]
     """The largest ones, in the order of the data."""
@@ -38,17 +38,8 @@ def describe_distributions(cohort: Cohort) -> Distributions:
         )
         for at in largest:
             values = by_study[at][~np.isnan(by_study[at])]
-            beyond = np.minimum(cuts, 1 - cuts) * len(values)
-            centiles = np.quantile(values, cuts) if len(values) else cuts
-            rows.append(
-                (
-                    cohort.studies[at],
-                    variable.name,
-                    *np.where(beyond >= max(cohort.min_cell_count, 1), centiles, np.nan),
-                )
-            )
-    table = pd.DataFrame(rows, columns=["study", "variable", *CENTILES])
-    shares = describe_participants(cohort).by_study
-    return Distributions(
-        table, shares[shares["study"].isin(studies)], variables, studies, len(cohort.studies)
-    )
+            centiles = np.quantile(values, cuts) if len(values) else np.nan * cuts
+            rows.append((cohort.studies[at], variable.name, *centiles, len(values)))
+    table = pd.DataFrame(rows, columns=["study", "variable", *CENTILES, "recorded"])
+    table = with_status(table, "p50")
+    return Distributions(table, describe_participants(cohort), variables, studies, len(cohort.studies))

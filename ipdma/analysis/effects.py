@@ -1,6 +1,7 @@
 """Do baseline risk and predictor effects vary between studies?"""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from ipdma.analysis.varying import fit_varying, unmeasured_terms
 from ipdma.data.coding import Coding
 from ipdma.data.cohort import Cohort
 from ipdma.data.endpoint import Endpoint
-from ipdma.data.roster import NOT_ESTIMABLE, SHOWN, Roster
+from ipdma.data.roster import NOT_ESTIMABLE, SHOWN, Roster, with_status
 from ipdma.errors import FitError
 from ipdma.parallel import map_tasks
 from ipdma.stats.fit import Fit, find_aliases
@@ -27,6 +28,7 @@ from ipdma.stats.scales import t_quantile, z_quantile
 # Each study's estimates are off by about coefficients / events, which pooling does not average out. So the
 # bias, in standard errors, grows as coefficients × studies / √events. Up to here it is under a third of one.
 MOST_TWO_STAGE_BIAS = 3.0
+ALPHA = 0.05
 # Even Firth's estimate says nothing if its standard error is this many times the most precise study's.
 UNSTABLE, UNSTABLE_ERROR = "unstable", 20
 
@@ -46,6 +48,8 @@ class StudyFits(Result):
     n_imputations: int
     endpoint: Endpoint
     classical_intervals: bool
+    together: pd.DataFrame | None = None
+    """Once protected: rows like `by_effect` for the withheld studies as one sample."""
 
     @property
     def by_firth(self) -> np.ndarray:
@@ -62,15 +66,32 @@ class PooledCoefficients(Result):
     """term, estimate, se, lower, upper, tau, i2, pi_lower, pi_upper, n_studies, status."""
     by_effect: pd.DataFrame
     """The same for each of the readable effects."""
-    pooled: tuple[Pooled, ...]
-    """The rows of `by_effect`."""
     heterogeneity: Heterogeneity | None
     """None if no study can estimate anything."""
     diagonal: bool
     level: float
 
+    @property
+    def pooled(self) -> list[Pooled]:
+        """The rows of `by_effect`."""
+        return [Pooled.of_row(row) for row in self.by_effect.to_dict("records")]
 
-def fit_studies(cohort: Cohort, coding: Coding | None = None, one_stage: bool | None = None) -> StudyFits:
+
+@dataclass(frozen=True)
+class CompleteCases:
+    pooled: PooledCoefficients | None
+    """None if they are too few."""
+    share: float
+    """Of the analysed participants."""
+    roster: Roster
+
+
+def fit_studies(
+    cohort: Cohort,
+    coding: Coding | None = None,
+    one_stage: bool | None = None,
+    effects: Effects | None = None,
+) -> StudyFits:
     """The model in each study alone. A study gives no coefficient for a predictor that it never measured.
 
     By default the studies' sizes decide whether they are to be pooled in `one_stage`.
@@ -84,7 +105,7 @@ def fit_studies(cohort: Cohort, coding: Coding | None = None, one_stage: bool | 
     imputed = map_tasks(fit_imputation, range(cohort.n_imputations), "imputations")
     by_study = zip(zip(*imputed, strict=True), unmeasured_terms(cohort, coding), strict=True)
     fits = tuple(_combine_imputations(copies, terms) for copies, terms in by_study)
-    effects = readable_effects(cohort, coding)
+    effects = effects or readable_effects(cohort, coding)
     if one_stage is None:
         k, p = len(cohort.roster.studies), len(coding.names)
         # A diagonal T is far from right for a curve's terms, which are nearly collinear.
@@ -121,18 +142,22 @@ def pool_coefficients(fits: StudyFits, level: float = 0.95) -> PooledCoefficient
     return PooledCoefficients(
         table=_pooled_table(fits.coding.names, of_terms),
         by_effect=_pooled_table(fits.effects.names, of_effects),
-        pooled=of_effects,
         heterogeneity=model,
         diagonal=diagonal,
         level=level,
     )
 
 
-def assess_predictors(cohort: Cohort, pooled: PooledCoefficients) -> pd.DataFrame:
-    """Is there an effect, and does it vary? For each predictor's terms together, and each interaction's.
+@dataclass(frozen=True, repr=False)
+class PredictorTests(Result):
+    table: pd.DataFrame
+    """predictor, label, terms, n_studies, p_value, i2, p_heterogeneity, status."""
+    varying: tuple[str, ...]
+    """The predictors whose effects vary more than chance explains, with the highest I² first."""
 
-    The columns are predictor, label, terms, n_studies, p_value, i2, p_heterogeneity and status.
-    """
+
+def assess_predictors(cohort: Cohort, pooled: PooledCoefficients) -> PredictorTests:
+    """Is there an effect, and does it vary? For each predictor's terms together, and each interaction's."""
     terms, model = cohort.coding.terms, pooled.heterogeneity
     subjects: list[tuple[str, ...]] = [(name,) for name in cohort.coding.columns]
     subjects += dict.fromkeys(term.columns for term in terms if len(term.columns) > 1)
@@ -149,28 +174,27 @@ def assess_predictors(cohort: Cohort, pooled: PooledCoefficients) -> pd.DataFram
         rows.append(row)
     numbers = ["n_studies", "p_value", "i2", "p_heterogeneity"]
     table = pd.DataFrame(rows, columns=["predictor", "label", "terms", *numbers, "status"])
-    return table.astype(dict.fromkeys(numbers, float))
+    table = table.astype(dict.fromkeys(numbers, float))
+    tested = table[table["predictor"].isin(cohort.coding.columns)].dropna(subset="p_heterogeneity")
+    # Without Bonferroni's correction, some predictor would seem to vary in most reports.
+    varying = tested[tested["p_heterogeneity"] * len(tested) < ALPHA].sort_values("i2", ascending=False)
+    return PredictorTests(table, tuple(varying["predictor"]))
 
 
-def pool_complete_cases(
-    cohort: Cohort, fits: StudyFits, level: float = 0.95
-) -> tuple[PooledCoefficients | None, int] | None:
-    """The same analysis without imputed values, if they allow it, and its participants.
-
-    None if nothing was imputed.
-    """
+def pool_complete_cases(cohort: Cohort, fits: StudyFits, level: float = 0.95) -> CompleteCases | None:
+    """The same analysis without imputed values. None if nothing was imputed."""
     needed = [*cohort.coding.columns, *cohort.endpoint.columns]
     complete = cohort.frame[needed].notna().all(axis=1).to_numpy()
     if complete[cohort.analysed].all():
         return None
     cases = replace(cohort.restricted(complete), fillings=({},))
-    if not cases.analysed.any():
-        return None, 0
-    try:
-        own = fit_studies(cases, one_stage=fits.one_stage is not None)
-    except FitError:
-        return None, int(cases.analysed.sum())
-    return pool_coefficients(replace(own, effects=fits.effects), level), int(cases.analysed.sum())
+    pooled = None
+    if cases.analysed.any():
+        with suppress(FitError):
+            pooled = pool_coefficients(
+                fit_studies(cases, None, fits.one_stage is not None, fits.effects), level
+            )
+    return CompleteCases(pooled, cases.analysed.sum() / cohort.analysed.sum(), cases.roster)
 
 
 def needs_one_stage(roster: Roster, p: int) -> bool:
@@ -217,7 +241,7 @@ def _pool_estimates(
 def _study_table(fits: Sequence[Fit], effects: Effects, roster: Roster) -> pd.DataFrame:
     estimate, se = np.hstack([fit.contrasts(effects.weights) for fit in fits])
     names = {"study": np.repeat(roster.studies, len(effects.names)), "term": effects.names * len(fits)}
-    table = roster.withhold(pd.DataFrame(names | {"estimate": estimate, "se": se}))
+    table = with_status(pd.DataFrame(names | {"estimate": estimate, "se": se}))
     firth = np.repeat([fit.firth for fit in fits], len(effects.names)) & (table["status"] == SHOWN)
     vague = table["se"] > UNSTABLE_ERROR * table.groupby("term")["se"].transform("min")
     return table.assign(status=table["status"].mask(firth & vague, UNSTABLE), firth=firth)
@@ -226,4 +250,4 @@ def _study_table(fits: Sequence[Fit], effects: Effects, roster: Roster) -> pd.Da
 def _pooled_table(names: Sequence[str], pooled: Sequence[Pooled]) -> pd.DataFrame:
     table = pd.DataFrame([{"term": name, **asdict(one)} for name, one in zip(names, pooled, strict=True)])
     table["n_studies"] = table.pop("n_studies")
-    return table.assign(status=np.where(table["estimate"].isna(), NOT_ESTIMABLE, SHOWN))
+    return with_status(table)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.performance import POOLED_COLUMNS
-from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN
+from ipdma.data.roster import NOT_ESTIMABLE, SHOWN
 from ipdma.errors import FitError
 from ipdma.stats.likelihood import PoissonLikelihood
 from ipdma.stats.meta import Pooled, is_poolable, pool
@@ -40,8 +40,6 @@ class Estimates:
     ses: np.ndarray
     size: np.ndarray | None = None
     """Proportional to a study's precision, yet not computed from its estimate: see `effective_size`."""
-    hidden: np.ndarray | None = None
-    """Studies that count in what is pooled, but show nothing of their own."""
     model: str = ""
     ideal: float | None = None
     """The natural value of perfect calibration, around which a funnel plot draws its contours."""
@@ -58,10 +56,6 @@ class Estimates:
     @property
     def usable(self) -> np.ndarray:
         return is_poolable(self.values, self.ses)
-
-    @property
-    def shown(self) -> np.ndarray:
-        return self.usable if self.hidden is None else self.usable & ~self.hidden
 
     @property
     def unit(self) -> str:
@@ -110,10 +104,10 @@ class Estimates:
         pooled = pool(independent.values, independent.ses, level, fixed_effect=True)
         return self.counting_rows(replace(pooled, tau=np.nan, i2=np.nan, pi_lower=np.nan, pi_upper=np.nan))
 
-    def row(self, pooled: Pooled, withheld: bool = False) -> dict[str, str | float]:
+    def row(self, pooled: Pooled) -> dict[str, str | float]:
         """A tidy row on the natural scale."""
-        natural = (Pooled(pooled.n_studies) if withheld else pooled).natural(self.scale)
-        status = HIDDEN if withheld else SHOWN if np.isfinite(pooled.estimate) else NOT_ESTIMABLE
+        natural = pooled.natural(self.scale)
+        status = SHOWN if np.isfinite(pooled.estimate) else NOT_ESTIMABLE
         numbers = {name: getattr(natural, name) for name in POOLED_COLUMNS}
         row = {
             "model": self.model,
@@ -137,7 +131,6 @@ class Estimates:
             values=nothing,
             ses=nothing,
             size=None,
-            hidden=None,
             papers=papers,
             counts=None,
         )
@@ -180,7 +173,7 @@ def leave_one_out(estimates: Estimates, level: float = 0.95) -> Influence:
     rows = []
     for unit in np.unique(units[estimates.usable]) if overall.n_studies >= 3 else ():
         own = units == unit
-        row = estimates.row(estimates.pool(level, ~own), withheld=not estimates.shown[own].any())
+        row = estimates.row(estimates.pool(level, ~own))
         rows.append(row | {"study": names[own][0]})
     columns = list(estimates.row(overall))
     table = pd.DataFrame(rows, columns=[*columns[:2], "study", *columns[2:]])
@@ -218,7 +211,7 @@ def funnel(estimates: Estimates, level: float = 0.95) -> Funnel:
     return Funnel(
         of=estimates.without_studies(),
         centre=estimates.pool(level).estimate,
-        points=points[estimates.shown],
+        points=points[usable],
         n_studies=int(usable.sum()),
         test=funnel_asymmetry(values, ses, size, level, papers),
         n_tested_units=estimates.n_units(tested),

@@ -15,7 +15,7 @@ from ipdma.data.cohort import Cohort
 from ipdma.data.endpoint import Endpoint
 from ipdma.data.equation import Equation
 from ipdma.data.model_file import SavedModel, model_of
-from ipdma.data.roster import NOT_ESTIMABLE, SHOWN, Roster
+from ipdma.data.roster import NOT_ESTIMABLE, SHOWN, Roster, with_status
 from ipdma.errors import FitError
 from ipdma.parallel import map_tasks
 from ipdma.stats.likelihood import StudyLikelihood
@@ -33,7 +33,10 @@ class FinalModel(Result):
     by_effect: pd.DataFrame
     """The same for each of `effects`."""
     effects: Effects
+    by_study: pd.DataFrame
+    """study, term, estimate, status: the coefficients for each setting that was included."""
     fits: Mapping[str, GlobalFit]
+    by_group: Mapping[str, Equation]
     varying: Mapping[str, VaryingModel]
     """For each group, the model that the intervals come from."""
     groups: Mapping[str, np.ndarray]
@@ -49,20 +52,15 @@ class FinalModel(Result):
     """The same terms, fitted for each further horizon."""
 
     def equations(self) -> list[Equation]:
+        known = self.by_study.dropna(subset="estimate").groupby("study", sort=False)["estimate"].agg(tuple)
         equations = []
-        for group, fit in self.fits.items():
-            members = self.groups[group]
-            studies = np.array(self.roster.studies)[members]
-            shown = ~(self.roster.protected | self.roster.case_control)[members]
-            equation = equation_of(fit, self.varying[group], self.level, self.classical_intervals)
-            by_study = dict(
-                zip(studies[shown].tolist(), map(tuple, fit.by_study[shown].tolist()), strict=True)
-            )
+        for group, equation in self.by_group.items():
+            members = np.array(self.roster.studies)[self.groups[group]]
             about = {
                 "group": group,
                 "horizon": self.endpoint.predicted_at,
                 "variant": self.structure.variant,
-                "by_study": by_study,
+                "by_study": known[known.index.isin(members)].to_dict(),
             }
             equations.append(equation.model_copy(update=about))
         return equations + [equation for other in self.others for equation in other.equations()]
@@ -100,7 +98,7 @@ def fit_final_model(
     def at_horizon(horizon: float) -> FinalModel:
         own = cohort.predicting(cohort.endpoint.at_horizon(horizon))
         try:
-            if own.roster.predicted_events.sum() < max(FEW_EVENTS, cohort.min_cell_count):
+            if own.roster.predicted_events.sum() < FEW_EVENTS:
                 raise FitError("Too few events occur by then.")
             with suppress(FitError):
                 return _fit_model(own, structure, separate_by, shrinkage, level)
@@ -129,7 +127,7 @@ def _fit_model(
                 f"The studies whose '{separate_by}' is '{group}' are all case-control samples, which give no "
                 "baseline risk. Merge them with another group, or remove model.separate_by."
             )
-        if separate_by and min(events, n - events) < max(roster.min_cell_count, 1):
+        if separate_by and events in (0, n):
             raise FitError(
                 f"The studies whose '{separate_by}' is '{group}' have too few events, or non-events, for a "
                 "model of their own. Merge them with another group, or remove model.separate_by."
@@ -158,11 +156,18 @@ def _fit_model(
         return pd.concat(parts, names=["group"]).reset_index("group").reset_index(drop=True)
 
     table, effects = rows_for(Effects.of_terms(coding)), readable_effects(cohort)
+    estimates = np.empty((len(roster.studies), len(coding.names)))
+    for group, members in groups.items():
+        estimates[members] = fits[group].by_study
+    estimates[roster.case_control] = np.nan
+    names = {"study": np.repeat(roster.studies, len(coding.names)), "term": coding.names * len(estimates)}
     return FinalModel(
         table=table,
         by_effect=table if effects.are_terms else rows_for(effects),
         effects=effects,
+        by_study=with_status(pd.DataFrame(names | {"estimate": estimates.ravel()})),
         fits=fits,
+        by_group={g: equation_of(fits[g], varying[g], level, cohort.classical_intervals) for g in groups},
         varying=varying,
         groups=groups,
         separate_by=separate_by,

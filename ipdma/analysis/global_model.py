@@ -31,6 +31,7 @@ from ipdma.stats.variants import (
 )
 
 FEWEST_FOR_RANDOM_EFFECTS = 5
+FEWEST_FOR_AN_INTERCEPT = 5
 MOST_FAILED_SIMULATIONS = 0.2
 # With fewer, the fully stratified model's Laplace likelihood keeps rising with T, whatever the truth.
 FEWEST_EVENTS_PER_PARAMETER = 2
@@ -54,6 +55,8 @@ class VariantComparison(Result):
     """The closed test's choice. `auto` takes it, unless it is the single fit."""
     used: GlobalFit
     """The fit of `structure`."""
+    favoured: tuple[Variant, Variant] | None
+    """By AIC and by BIC. None if they do not tell the variants apart."""
     confounded: pd.DataFrame
     """term, label, across, within: the effects that differences between studies move by much."""
     untested: Untested | None
@@ -86,11 +89,20 @@ def explaining_unestimable(coding: Coding) -> Iterator[None]:
         raise FitError(f"The term '{term}' {cause}") from None
 
 
+def suits_intercept_per_study(cohort: Cohort) -> bool:
+    """With few studies, unless one has so few events that its intercept would swamp their plain mean."""
+    rarer = cohort.roster.rarer[~cohort.roster.case_control]
+    return (
+        len(cohort.studies) < FEWEST_FOR_RANDOM_EFFECTS
+        and not ((rarer > 0) & (rarer < FEWEST_FOR_AN_INTERCEPT)).any()
+    )
+
+
 def structure_for(cohort: Cohort, variant: Variant, settings: GlobalModel) -> Structure:
     """Studies are counted here once, before any split into groups or folds."""
     k = len(cohort.studies)
     wanted = settings.intercepts == "per_study" or (
-        settings.intercepts == "auto" and k < FEWEST_FOR_RANDOM_EFFECTS
+        settings.intercepts == "auto" and suits_intercept_per_study(cohort)
     )
     return Structure(
         variant,
@@ -201,12 +213,14 @@ def compare_variants(cohort: Cohort, settings: GlobalModel | None = None, seed: 
     stratified = cohort.endpoint.is_censored and chosen == "common_effect" and within is not used
     if distorted or stratified:
         structure, used = replace(structure, within_studies=True), within
+    by_aic, by_bic = (table.loc[table[criterion].idxmin(), "model"] for criterion in ("aic", "bic"))
     return VariantComparison(
         table=table,
         fits=fits,
         structure=structure,
         suggested=suggested,
         used=used,
+        favoured=(by_aic, by_bic) if np.ptp(table["aic"].dropna()) > 0.05 else None,
         confounded=moved[moved["size"] > NOTABLE_SHIFT].drop(columns="size"),
         untested=untested,
         simulations=simulations,

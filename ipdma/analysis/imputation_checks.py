@@ -7,15 +7,14 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.result import Result
-from ipdma.analysis.suppression import hidden_cells
 from ipdma.data.cohort import Cohort
 from ipdma.data.impute import Imputed
-from ipdma.data.roster import HIDDEN, SHOWN
+from ipdma.data.roster import SHOWN
 from ipdma.data.variable import Variable
 
-# Imputed numbers are participants' values, so a summary of a few would show them.
+# Fewer make no distribution.
 FEWEST_VALUES = 20
-MOST_BINS = 12
+MOST_BINS, FEWEST_IN_A_TAIL = 12, 5
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,22 +27,22 @@ class ImputationChecks(Result):
     """Those that are checked."""
     too_few: tuple[str, ...]
     """The labels of those with too few observed or imputed values to show."""
-    fewest_values: int
+    observed: dict[str, np.ndarray]
+    """The counts behind each variable's observed shares."""
 
 
 def check_imputations(imputed: Imputed) -> ImputationChecks:
     """Among the analysed participants, over all studies."""
     cohort = imputed.cohort
-    fewest = max(FEWEST_VALUES, 4 * cohort.min_cell_count)
     first = cohort.fillings[0]
     checked, too_few, edges = [], [], {}
     for name, variable in cohort.variables.items():
         if name not in first or name not in imputed.plan.needed:
             continue
         observed, filled = _observed(cohort, name), _filled(cohort, name, first[name])
-        if min(len(observed), len(filled)) >= fewest:
+        if min(len(observed), len(filled)) >= FEWEST_VALUES:
             checked.append(variable)
-            edges[name] = _edges(variable, observed, cohort.min_cell_count)
+            edges[name] = _edges(variable, observed)
         elif len(filled):
             too_few.append(variable.label)
 
@@ -51,7 +50,8 @@ def check_imputations(imputed: Imputed) -> ImputationChecks:
     for filling in cohort.fillings if checked else ():
         for name, cuts in edges.items():
             counts[name] += _histogram(_filled(cohort, name, filling[name]), cuts)
-    tables = [_comparison(cohort, each, edges[each.name], counts[each.name]) for each in checked]
+    recorded = {name: _histogram(_observed(cohort, name), cuts) for name, cuts in edges.items()}
+    tables = [_comparison(v, edges[v.name], recorded[v.name], counts[v.name]) for v in checked]
     traces = [
         (name, number + 1, iteration + 1, float(f"{mean:.4g}"))
         for name in edges
@@ -63,7 +63,7 @@ def check_imputations(imputed: Imputed) -> ImputationChecks:
         pd.DataFrame(traces, columns=["variable", "imputation", "iteration", "mean"]),
         tuple(checked),
         tuple(too_few),
-        fewest,
+        recorded,
     )
 
 
@@ -78,11 +78,11 @@ def _filled(cohort: Cohort, name: str, values: np.ndarray) -> np.ndarray:
     return values[~np.isnan(values) if cohort.variables[name].kind == "continuous" else values >= 0]
 
 
-def _edges(variable: Variable, observed: np.ndarray, least: int) -> np.ndarray:
+def _edges(variable: Variable, observed: np.ndarray) -> np.ndarray:
     """Round numbers well inside the range; the outer bins are open. A level's code is its own bin."""
     if variable.kind != "continuous":
         return np.arange(1, len(variable.levels))
-    tail = max(0.02, least / len(observed))
+    tail = max(0.02, FEWEST_IN_A_TAIL / len(observed))
     low, high = np.quantile(observed, [tail, 1 - tail])
     needed = ((high - low) or observed.std() or 1) / min(MOST_BINS, len(observed) ** 0.5)
     if (observed == observed.round()).all():
@@ -99,9 +99,9 @@ def _histogram(values: np.ndarray, edges: np.ndarray) -> np.ndarray:
     return np.bincount(np.searchsorted(edges, values, "right"), minlength=len(edges) + 1)
 
 
-def _comparison(cohort: Cohort, variable: Variable, edges: np.ndarray, imputed: np.ndarray) -> pd.DataFrame:
-    observed = _histogram(_observed(cohort, variable.name), edges)
-    hidden = hidden_cells(observed[None], cohort.min_cell_count)[0]
+def _comparison(
+    variable: Variable, edges: np.ndarray, observed: np.ndarray, imputed: np.ndarray
+) -> pd.DataFrame:
     continuous = variable.kind == "continuous"
     return pd.DataFrame(
         {
@@ -109,9 +109,8 @@ def _comparison(cohort: Cohort, variable: Variable, edges: np.ndarray, imputed: 
             "level": "" if continuous else variable.levels,
             "lower": np.append(np.nan, edges) if continuous else np.nan,
             "upper": np.append(edges, np.nan) if continuous else np.nan,
-            # Unrounded shares would give their denominator, and so a hidden number of gaps, back.
-            "observed": np.where(hidden, np.nan, (observed / observed.sum()).round(2)),
-            "imputed": np.where(hidden, np.nan, (imputed / imputed.sum()).round(2)),
-            "status": np.where(hidden, HIDDEN, SHOWN),
+            "observed": (observed / observed.sum()).round(2),
+            "imputed": (imputed / imputed.sum()).round(2),
+            "status": SHOWN,
         }
     )

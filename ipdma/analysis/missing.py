@@ -6,11 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.result import Result
-from ipdma.analysis.suppression import hidden_cells, hidden_sizes
 from ipdma.data.cohort import Cohort
 from ipdma.data.impute import Imputed
 from ipdma.data.impute.plan import Plan
-from ipdma.data.roster import HIDDEN, SHOWN
+from ipdma.data.roster import SHOWN, Bounds
 
 COMPLETE, SPORADIC, SYSTEMATIC = "complete", "sporadic", "systematic"
 OUTCOME, PREDICTOR, OTHER, AUXILIARY = "outcome", "predictor", "other", "auxiliary"
@@ -23,12 +22,12 @@ class Gaps(Result):
     table: pd.DataFrame
     """study, variable, pattern, n, missing, percent, status."""
     totals: pd.DataFrame
-    """A row for each variable. `at_least` adds up the studies' counts that are shown."""
-    participants: int
-    incomplete: int
+    """A row for each variable."""
+    participants: Bounds
+    incomplete: Bounds
     """Participants who lack some value that the analysis uses."""
-    is_exact: bool
-    """Otherwise both numbers are rounded, because they would give a hidden count back."""
+    counts: pd.DataFrame
+    """By study, those two as `described` and `incomplete`."""
     left_out: tuple[str, ...]
     """The studies whose gaps in the predictors leave nobody to analyse."""
     plan: Plan
@@ -37,7 +36,6 @@ class Gaps(Result):
     has_further_terms: bool
     """Whether the imputation's outcome model had more than main effects."""
     has_follow_up: bool
-    min_cell_count: int
 
     @property
     def with_gaps(self) -> pd.DataFrame:
@@ -68,7 +66,7 @@ class Gaps(Result):
 
 
 def describe_gaps(imputed: Imputed) -> Gaps:
-    cohort, plan, least = imputed.cohort, imputed.plan, imputed.cohort.min_cell_count
+    cohort, plan = imputed.cohort, imputed.plan
     outcome = list(cohort.endpoint.columns)
     no_outcome = cohort.frame[outcome].isna().any(axis=1).to_numpy()
     described = cohort.analysed | ~no_outcome
@@ -90,76 +88,39 @@ def describe_gaps(imputed: Imputed) -> Gaps:
         len(totals.columns) - 1, "studies_borrowing", [imputed.borrowing.get(n, 0) for n, *_ in names]
     )
     participants, lacking = int(described.sum()), int(incomplete.sum())
-    counted = totals["role"].isin([PREDICTOR, OTHER]) | plan.keeps_missing_outcomes
-    is_exact = not (
-        (totals["status"] == HIDDEN)[counted].any()
-        or cohort.roster.is_small(np.array([lacking, participants - lacking])).any()
-        or _reveals_an_exclusion(cohort, described)
-    )
-    if not is_exact:
-        participants, lacking = (round(n / (4 * least)) * 4 * least for n in (participants, lacking))
+    counts = {
+        name: np.bincount(cohort.study.codes[rows], minlength=len(cohort.study.categories))
+        for name, rows in {"described": described, "incomplete": incomplete}.items()
+    }
     table = pd.concat([rows for rows, _ in by_study], ignore_index=True)
     left_out = tuple(cohort.study[described].remove_unused_categories().categories.drop(list(cohort.studies)))
     return Gaps(
         table=table,
         totals=totals,
-        participants=participants,
-        incomplete=lacking,
-        is_exact=is_exact,
+        participants=(participants, participants),
+        incomplete=(lacking, lacking),
+        counts=pd.DataFrame(counts, cohort.study.categories),
         left_out=left_out,
         plan=plan,
         derived=imputed.derived,
         has_further_terms=imputed.has_further_terms,
         has_follow_up=len(outcome) > 1,
-        min_cell_count=least,
     )
-
-
-def _reveals_an_exclusion(cohort: Cohort, rows: np.ndarray) -> bool:
-    """Whether the number of these rows could give back a small step of the participants' flow."""
-    steps = [sum(step.counts.values()) for step in cohort.history.exclusions if step.stage == "analysis"]
-    return bool((rows & ~cohort.analysed).any() and cohort.roster.is_small(np.array(steps)).any())
 
 
 def _by_study(cohort: Cohort, name: str, gaps: np.ndarray, among: np.ndarray) -> tuple[pd.DataFrame, dict]:
     """One variable's rows of `Gaps.table`, and its total."""
-    studies, is_small = cohort.study.categories, cohort.roster.is_small
-    n, missing, analysed = (
-        np.bincount(cohort.study.codes[rows], minlength=len(studies))
-        for rows in (among, gaps, cohort.analysed)
-    )
+    studies = cohort.study.categories
+    n, missing = (np.bincount(cohort.study.codes[rows], minlength=len(studies)) for rows in (among, gaps))
     pattern = np.select([missing == 0, missing == n], [COMPLETE, SYSTEMATIC], SPORADIC)
-    secret_size = is_small(n) | is_small(n - analysed)
-    secret_size |= studies.isin(np.array(cohort.studies)[hidden_sizes(cohort.roster)])
-    # A count of none or all follows from the pattern, so hiding it would protect no other.
-    hidden, partly = (pattern == SYSTEMATIC) & secret_size, pattern == SPORADIC
-    if partly.any():
-        hidden[partly] = hidden_cells(np.c_[missing, n - missing][partly], cohort.min_cell_count).any(axis=1)
-    # The sum of the hidden counts follows from the total.
-    left_over = np.array([missing[hidden].sum(), (n - missing)[hidden].sum()])
-    secret_total = _reveals_an_exclusion(cohort, among)
-    total_hidden = hidden.sum() == 1 or is_small(left_over).any()
-    total_hidden |= secret_total and (
-        name == cohort.endpoint.column or (gaps == ~cohort.analysed)[among].all()
-    )
-    rows = pd.DataFrame(
-        {
-            "study": studies,
-            "variable": name,
-            "pattern": pattern,
-            "n": np.where(secret_size | (hidden & (n > analysed)), np.nan, n),
-            "missing": np.where(hidden, np.nan, missing),
-            "percent": np.where(hidden | (partly & secret_size), np.nan, 100 * missing / n.clip(1)),
-            "status": np.where(hidden, HIDDEN, SHOWN),
-        }
-    )
+    rows = pd.DataFrame({"study": studies, "variable": name, "pattern": pattern, "n": n, "missing": missing})
     total = {
-        "n": np.nan if total_hidden or secret_total else n.sum(),
-        "missing": np.nan if total_hidden else missing.sum(),
-        "at_least": missing[~hidden].sum(),
-        "percent": np.nan if total_hidden or secret_total else 100 * missing.sum() / n.sum(),
-        "studies_sporadic": partly.sum(),
+        "n": n.sum(),
+        "missing": missing.sum(),
+        "at_least": missing.sum(),
+        "percent": 100 * missing.sum() / n.sum(),
+        "studies_sporadic": np.sum(pattern == SPORADIC),
         "studies_systematic": np.sum(pattern == SYSTEMATIC),
-        "status": HIDDEN if total_hidden else SHOWN,
+        "status": SHOWN,
     }
-    return rows[n > 0], total
+    return rows.assign(percent=100 * missing / n.clip(1), status=SHOWN)[n > 0], total

@@ -86,9 +86,8 @@ def subgroups(estimates: Estimates, column: pd.Series, level: float = 0.95) -> S
     for code in present:
         members = groups.codes == code
         pooled = estimates.pool(level, members)
-        gives_one_away = pooled.n_studies == 1 and not estimates.shown[members].any()
         names = {"characteristic": str(column.name), "group": str(groups.categories[code])}
-        rows.append(names | estimates.row(pooled, gives_one_away))
+        rows.append(names | estimates.row(pooled))
     found = _regress(estimates, level, str(column.name), used, groups.codes[used, None] == present[1:])
     return Subgroups(**vars(found), table=pd.DataFrame(rows))
 
@@ -105,13 +104,12 @@ def trend(estimates: Estimates, column: pd.Series, level: float = 0.95, over_all
     weights = 1 / (estimates.ses[used] ** 2 + (found.fit.tau**2 if found.fit else 0))
     if found.fit and estimates.papers is not None:
         weights = row_weights(found.fit, estimates.ses[used], estimates.papers[used])
-    shown = used & estimates.shown
     points = pd.DataFrame(
         {
-            "study": estimates.studies[shown],
-            "x": x[shown],
-            "estimate": estimates.scale.natural(estimates.values[shown]),
-            "weight": weights[shown[used]],
+            "study": estimates.studies[used],
+            "x": x[used],
+            "estimate": estimates.scale.natural(estimates.values[used]),
+            "weight": weights,
         }
     )
     return Trend(**vars(found), mean=mean, sd=sd, points=points)

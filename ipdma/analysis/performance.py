@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.result import Result
+from ipdma.data.coding import Coding
 from ipdma.data.cohort import ALL, Cohort
-from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN, Roster
+from ipdma.data.roster import Roster, with_status
 from ipdma.parallel import map_tasks
 from ipdma.stats.meta import Pooled, pool
 from ipdma.stats.performance import (
@@ -31,6 +32,10 @@ POOLED_COLUMNS = ["estimate", "lower", "upper", "tau", "pi_lower", "pi_upper", "
 
 
 class Scorer(Protocol):
+    @property
+    def coding(self) -> Coding:
+        """The model's terms."""
+
     def linear_predictor(self, cohort: Cohort, frame: pd.DataFrame) -> np.ndarray:
         """The predicted risks, on the outcome's link scale, for `frame`: one imputation of `cohort`."""
 
@@ -49,8 +54,12 @@ class Performance(Result):
     small_study_methods: bool
     n_imputations: int
     scores: StudyScores
-    """For further pooling. Unlike the tables, it hides nothing."""
+    """For further pooling."""
     classical_intervals: bool
+    standing: float
+    """The pooled c of the first group, to rank models by. It stays unrounded, so it is never printed."""
+    together: pd.DataFrame | None = None
+    """Once protected: rows like `by_study` for the withheld studies as one sample."""
 
     @property
     def measures(self) -> list[str]:
@@ -115,14 +124,12 @@ def assess(
         for measure in scores.values:
             mixed = [fits[group][measure] for _, fits in imputed if measure in fits.get(group, ())]
             pooled = _pool_measure(measure, scores, roster, mask, mixed, level, cohort.classical_intervals)
-            rows.append(
-                _pooled_row(
-                    group, measure, pooled, alone=pooled.n_studies == 1 and roster.protected[mask].any()
-                )
-            )
+            natural = asdict(pooled.natural(MEASURES[measure].scale))
+            numbers = {name: natural[name] for name in (*POOLED_COLUMNS, "n_studies")}
+            rows.append({"group": group, "measure": measure, **numbers})
     by_study = _study_table(scores, roster, level)
     return Performance(
-        pd.DataFrame(rows),
+        with_status(pd.DataFrame(rows)),
         by_study,
         roster,
         level,
@@ -132,6 +139,7 @@ def assess(
         len(imputed),
         scores,
         cohort.classical_intervals,
+        standing=np.nan_to_num(rows[0]["estimate"]),
     )
 
 
@@ -156,13 +164,6 @@ def _pool_measure(
     return pool(*scale.to_link(values, ses), level, classical=classical)
 
 
-def _pooled_row(group: str, measure: str, pooled: Pooled, alone: bool) -> dict[str, object]:
-    natural = asdict(Pooled(1) if alone else pooled.natural(MEASURES[measure].scale))
-    status = HIDDEN if alone else SHOWN if np.isfinite(natural["estimate"]) else NOT_ESTIMABLE
-    numbers = {name: natural[name] for name in (*POOLED_COLUMNS, "n_studies")}
-    return {"group": group, "measure": measure, **numbers, "status": status}
-
-
 def _study_table(scores: StudyScores, roster: Roster, level: float) -> pd.DataFrame:
     parts = []
     for measure, values in scores.values.items():
@@ -175,4 +176,4 @@ def _study_table(scores: StudyScores, roster: Roster, level: float) -> pd.DataFr
             "upper": upper,
         }
         parts.append(pd.DataFrame(columns))
-    return roster.withhold(pd.concat(parts).sort_index(kind="stable").reset_index(drop=True))
+    return with_status(pd.concat(parts).sort_index(kind="stable").reset_index(drop=True))

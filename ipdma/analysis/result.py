@@ -3,8 +3,13 @@
 import pandas as pd
 
 
+def standings(values: pd.Series) -> pd.Series:
+    """Ranks, by which a sentence names the highest or lowest. Rounding could tie the values or swap them."""
+    return values.rank(method="first")
+
+
 class Result:
-    """Shows itself as its main table, which is tidy, unrounded and safe to share."""
+    """Shows itself as its main table, which is tidy and, until it is protected, complete."""
 
     table: pd.DataFrame
 

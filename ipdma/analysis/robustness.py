@@ -9,11 +9,12 @@ import pandas as pd
 
 from ipdma.analysis.estimates import LABELS, Estimates, Funnel, Influence, funnel, leave_one_out
 from ipdma.analysis.moderators import Moderator, moderators
-from ipdma.analysis.performance import POOLED_COLUMNS, Validated, scored_sample
+from ipdma.analysis.performance import Validated, scored_sample
+from ipdma.analysis.result import Result, standings
 from ipdma.analysis.validation.performance import large_enough, revalidate
 from ipdma.data.cells import code_key
 from ipdma.data.cohort import ALL, Cohort
-from ipdma.data.roster import HIDDEN
+from ipdma.data.roster import Roster
 from ipdma.errors import ParamsError
 from ipdma.params.document import BiasRatings
 from ipdma.stats.meta_tests import MIN_FOR_ASYMMETRY, effective_size
@@ -21,7 +22,19 @@ from ipdma.stats.performance import MEASURES
 
 EXAMINED = ("c", "slope", "citl")
 NO_OR_YES = {"0": "no", "1": "yes"}
+MEAN_LP, SD_LP = "Mean linear predictor", "SD of the linear predictor"
 LOW_RISK, EVERY_STUDY = "Low risk of bias", "All studies"
+
+
+@dataclass(frozen=True, repr=False)
+class Repeated(Result):
+    """Performance assessed again in parts of the participants."""
+
+    table: pd.DataFrame
+    """model, subgroup and the pooled measures. `part` is each row's place in `rosters`."""
+    rosters: tuple[Roster, ...]
+    standing: pd.Series
+    """Of the estimates."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +44,11 @@ class Sensitivity:
     influence: list[Influence]
     funnels: list[Funnel]
     moderators: list[Moderator]
+    rosters: Mapping[str, Roster]
+    """For each model that those results name."""
     without_small_studies: bool
+    by_other_method: bool
+    """Whether the main values were pooled by methods for small studies instead."""
 
 
 @dataclass(frozen=True)
@@ -49,59 +66,46 @@ class _Part:
             np.array(self.model.performance.roster.studies)[self.studies]
         )
 
-    def pooled(self, cohort: Cohort, rows: np.ndarray) -> pd.DataFrame:
+    def pooled(self, cohort: Cohort, rows: np.ndarray) -> tuple[pd.DataFrame, Roster]:
         rows = rows & self.rows(cohort)
         result = revalidate(cohort, self.model, rows)
         table, group = result.performance.table, self.group if result is self.model else ALL
         kept = (table["group"] == group) & table["measure"].isin(EXAMINED)
-        return table[kept].drop(columns="group").assign(model=self.name)
+        return table[kept].drop(columns="group").assign(model=self.name), result.performance.roster
 
 
 def subgroup_performance(
     cohort: Cohort, validated: Sequence[Validated], subgroups: Mapping[str, Sequence[float]]
-) -> pd.DataFrame:
-    """model, variable, subgroup, participants and the pooled measures, in those whose value was recorded."""
-    tables, event = [], cohort.endpoint.is_predicted_event(cohort.frame)
-    divided = {name: divide(cohort, name, cuts) for name, cuts in subgroups.items()}
+) -> Repeated:
+    """In those whose value was recorded. The table also has the `variable` and the `participants`."""
+    found, divided = [], {name: divide(cohort, name, cuts) for name, cuts in subgroups.items()}
     for part in _parts(validated):
         rows = part.rows(cohort) & cohort.analysed
         for name, groups in divided.items():
-            known = rows & (groups.codes >= 0)
-            counts = np.bincount(
-                2 * groups.codes[known].astype(int) + event[known], minlength=2 * len(groups.categories)
-            )
-            n, small = counts[::2] + counts[1::2], cohort.roster.is_small(counts)
-            hidden = small[::2] | small[1::2]
-            # A lone hidden subgroup would follow from the others, so the smallest of them joins it.
-            if hidden.sum() == 1 and (others := ~hidden & (n > 0)).any():
-                hidden[np.argmin(np.where(others, n, np.inf))] = True
-            countable = not cohort.roster.is_small(np.array((rows & ~known).sum()))
-            for code in np.flatnonzero(n):
-                table = part.pooled(cohort, groups.codes == code).assign(
-                    variable=cohort.variables[name].label,
-                    subgroup=groups.categories[code],
-                    participants=n[code] if countable and not hidden[code] else np.nan,
-                    some_unrecorded=(rows & ~known).any(),
-                )
-                tables.append(
-                    table.assign(**dict.fromkeys(POOLED_COLUMNS, np.nan), status=HIDDEN)
-                    if hidden[code]
-                    else table
-                )
-    return _model_first(tables, ["variable", "subgroup", "participants"])
+            for code in np.unique(groups.codes[rows & (groups.codes >= 0)]):
+                table, roster = part.pooled(cohort, groups.codes == code)
+                about = {
+                    "variable": cohort.variables[name].label,
+                    "subgroup": groups.categories[code],
+                    "participants": roster.n.sum(),
+                    "some_unrecorded": (rows & (groups.codes < 0)).any(),
+                }
+                found.append((table.assign(**about), roster))
+    return _repeated(found, ["variable", "subgroup", "participants"])
 
 
 def low_risk_performance(
     cohort: Cohort, validated: Sequence[Validated], ratings: Mapping[str, BiasRatings]
-) -> pd.DataFrame:
+) -> Repeated:
     """The pooled measures in all studies and in those at low risk of bias. Unrated studies are not low."""
     low = cohort.study.isin([study for study, rating in _overall(cohort, ratings).items() if rating == "low"])
-    tables = []
+    found = []
     for part in _parts(validated) if ratings else ():
-        tables.append(part.pooled(cohort, cohort.analysed).assign(subgroup=EVERY_STUDY))
-        if (low & part.rows(cohort) & cohort.analysed).any():
-            tables.append(part.pooled(cohort, low).assign(subgroup=LOW_RISK))
-    return _model_first(tables, ["subgroup"])
+        for subgroup, rows in {EVERY_STUDY: cohort.analysed, LOW_RISK: low}.items():
+            if (rows & part.rows(cohort) & cohort.analysed).any():
+                table, roster = part.pooled(cohort, rows)
+                found.append((table.assign(subgroup=subgroup), roster))
+    return _repeated(found, ["subgroup"])
 
 
 def study_sensitivity(
@@ -123,7 +127,9 @@ def study_sensitivity(
             characteristics = characteristics.loc[:, characteristics.nunique() > 1]
             funnels += [funnel(one, level) for one in enough]
             regressions += [result for one in enough for result in moderators(one, characteristics, level)]
-    return Sensitivity(influence, funnels, regressions, without_small)
+    rosters = {part.name: part.model.performance.roster for part in _parts(validated)}
+    by_other_method = any(model.performance.small_study_methods for model in validated)
+    return Sensitivity(influence, funnels, regressions, rosters, without_small, by_other_method)
 
 
 def _parts(validated: Sequence[Validated]) -> Iterator[_Part]:
@@ -147,7 +153,6 @@ def _estimates(part: _Part, kept: np.ndarray) -> Iterator[Estimates]:
             np.array(roster.studies)[kept],
             *measure.scale.to_link(scores.values[key][kept], scores.ses[key][kept]),
             size=size[kept],
-            hidden=roster.protected[kept],
             model=part.name,
             ideal=measure.ideal,
             classical_intervals=part.model.performance.classical_intervals,
@@ -163,7 +168,7 @@ def _characteristics(
         sample = scored_sample(tested, model.scorer, number)
         moments.append(pd.Series(sample.x[:, 1]).groupby(sample.study).agg(["mean", "std"]).to_numpy())
     facts = cohort.study_facts.loc[list(tested.studies), list(covariates)]
-    facts["Mean linear predictor"], facts["SD of the linear predictor"] = np.mean(moments, axis=0).T
+    facts[MEAN_LP], facts[SD_LP] = np.mean(moments, axis=0).T
     if ratings:
         facts["Risk of bias"] = pd.Series(_overall(cohort, ratings), dtype=object)
     return facts
@@ -186,8 +191,9 @@ def divide(cohort: Cohort, name: str, cuts: Sequence[float]) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, [f"under {edges[0]:g}", *between, f"{edges[-1]:g} or more"])
 
 
-def _model_first(tables: list[pd.DataFrame], names: list[str]) -> pd.DataFrame:
-    if not tables:
-        return pd.DataFrame()
-    table = pd.concat(tables, ignore_index=True)
-    return table[list(dict.fromkeys(["model", *names, *table.columns]))]
+def _repeated(found: list[tuple[pd.DataFrame, Roster]], names: list[str]) -> Repeated:
+    if not found:
+        return Repeated(pd.DataFrame(), (), pd.Series())
+    table = pd.concat([rows.assign(part=at) for at, (rows, _) in enumerate(found)], ignore_index=True)
+    table = table[list(dict.fromkeys(["model", *names, *table.columns]))]
+    return Repeated(table, tuple(roster for _, roster in found), standings(table["estimate"]))

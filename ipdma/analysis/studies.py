@@ -1,16 +1,16 @@
-"""Which studies and participants were analysed, and who was left out on the way."""
+"""Which studies and participants were analysed, who was left out on the way, and what was changed."""
 
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 
-import numpy as np
 import pandas as pd
 
 from ipdma.analysis.result import Result
-from ipdma.analysis.suppression import count_bounds, hidden_sizes
 from ipdma.data.cohort import Cohort
 from ipdma.data.endpoint import Endpoint
 from ipdma.data.history import Exclusion, History
-from ipdma.data.roster import HIDDEN, SHOWN, Roster
+from ipdma.data.roster import HIDDEN, SHOWN, Bounds, Roster
 
 
 @dataclass(frozen=True, repr=False)
@@ -18,23 +18,48 @@ class Studies(Result):
     table: pd.DataFrame
     """study, n, events, percent_with_event, status"""
     facts: pd.DataFrame
+    participants: Bounds
+    events: Bounds
     roster: Roster
     endpoint: Endpoint
 
 
 def describe_studies(cohort: Cohort) -> Studies:
-    roster, unsized = cohort.roster, hidden_sizes(cohort.roster)
-    hidden = roster.shown_events.isna().to_numpy() | unsized
-    table = pd.DataFrame(
-        {
-            "study": roster.studies,
-            "n": pd.Series(roster.n, dtype="Int64").mask(unsized),
-            "events": roster.shown_events,
-            "percent_with_event": pd.Series(100 * roster.events / roster.n).mask(hidden),
-            "status": np.where(hidden, HIDDEN, SHOWN),
-        }
+    roster = cohort.roster
+    table = pd.DataFrame({"study": roster.studies, "n": roster.n, "events": roster.events})
+    table = table.assign(percent_with_event=100 * roster.events / roster.n, status=SHOWN)
+    n, events = int(roster.n.sum()), int(roster.events.sum())
+    facts = cohort.study_facts.loc[list(roster.studies)]
+    return Studies(table, facts, (n, n), (events, events), roster, cohort.endpoint)
+
+
+@dataclass(frozen=True, repr=False)
+class Changes(Result):
+    table: pd.DataFrame
+    """column, step, studies, made_missing, status: what harmonising did."""
+    studies: tuple[tuple[str, ...], ...]
+    """Those that each step applies to. Empty if it applies to all."""
+    made_missing: tuple[tuple[int, ...], ...]
+    """For each step, the number of values in each study that lost any."""
+    bounds: tuple[Bounds, ...]
+    """On their totals."""
+    queries: pd.DataFrame
+    """study, column, query, status"""
+    has_private_queries: bool = False
+
+
+def describe_changes(cohort: Cohort) -> Changes:
+    order = {name: position for position, name in enumerate(cohort.frame)}
+    steps = sorted(cohort.history.steps, key=lambda step: order.get(step.column, -1))
+    rows = [(s.column, s.action, ", ".join(s.studies) or "all", sum(s.made_missing), SHOWN) for s in steps]
+    queries = [(query.study, query.column, query.text, SHOWN) for query in cohort.history.queries]
+    return Changes(
+        table=pd.DataFrame(rows, columns=["column", "step", "studies", "made_missing", "status"]),
+        studies=tuple(step.studies for step in steps),
+        made_missing=tuple(step.made_missing for step in steps),
+        bounds=tuple((sum(step.made_missing), sum(step.made_missing)) for step in steps),
+        queries=pd.DataFrame(queries, columns=["study", "column", "query", "status"]),
     )
-    return Studies(table, cohort.study_facts.loc[list(roster.studies)], roster, cohort.endpoint)
 
 
 @dataclass(frozen=True)
@@ -43,10 +68,11 @@ class Count:
 
     label: str
     studies: int
-    participants: tuple[int, int] | None = None
-    """Bounds, which meet unless they would give a small count back."""
+    participants: Bounds | None = None
     names: tuple[str, ...] = ()
     """The studies that were left out whole."""
+    by_study: Mapping[str, int] = field(default_factory=dict)
+    """Of eligible participants who were not analysed."""
 
 
 @dataclass(frozen=True)
@@ -58,54 +84,48 @@ class Passage:
     remaining: Count
 
 
-@dataclass(frozen=True, repr=False)
-class Flow(Result):
+@dataclass(frozen=True)
+class Flow:
     passages: tuple[Passage, ...]
-    table: pd.DataFrame
-    """step, reason (empty for those who remain), studies, participants with its bounds, status"""
-    min_cell_count: int
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """step, reason (empty for those who remain), studies, participants with its bounds, status"""
+        rows = []
+        for passage in self.passages:
+            rows += [_tidy(passage.heading, count) for count in passage.left_out]
+            rows.append(_tidy(passage.remaining.label, passage.remaining))
+        return pd.DataFrame(rows).convert_dtypes()
 
 
 def trace_flow(cohort: Cohort) -> Flow:
     """The PRISMA-IPD flow, worked back from the analysed participants so that every total follows."""
-    history, least = cohort.history, cohort.min_cell_count
-    studies, parts = len(cohort.studies), [int(cohort.roster.n.sum())]
-
-    def remaining(label: str) -> Count:
-        return Count(label, studies, count_bounds(parts, least))
-
+    history, studies, n = cohort.history, len(cohort.studies), int(cohort.roster.n.sum())
     passages: list[Passage] = []
     for stages, heading, label in (
         (("analysis",), "Not analysed", "Analysed"),
         (("study", "eligibility"), "Excluded", "Eligible"),
     ):
-        reasons = _by_reason([step for step in history.exclusions if step.stage in stages])
-        left_out = [
-            Count(reason, len(names), count_bounds([total], least), names)
-            for reason, (total, names) in reasons.items()
-        ]
-        if left_out:
-            passages.insert(
-                0, Passage(heading, tuple(left_out), remaining(label if passages else "Analysed"))
-            )
+        exclusions = [step for step in history.exclusions if step.stage in stages]
+        if left_out := _by_reason(exclusions):
+            remaining = Count(label if passages else "Analysed", studies, (n, n))
+            passages.insert(0, Passage(heading, left_out, remaining))
         studies += sum(count.studies for count in left_out)
-        parts += [total for total, _ in reasons.values()]
-    passages = passages or [Passage("", (), remaining("Analysed"))]
-    passages = [*_search(history, remaining("Data obtained")), *passages]
-    rows = [
-        (passage.heading, count) if count is not passage.remaining else (count.label, count)
-        for passage in passages
-        for count in (*passage.left_out, passage.remaining)
-    ]
-    return Flow(tuple(passages), pd.DataFrame([_tidy(*row) for row in rows]).convert_dtypes(), least)
+        n += sum(sum(step.counts.values()) for step in exclusions)
+    passages = passages or [Passage("", (), Count("Analysed", studies, (n, n)))]
+    return Flow((*_search(history, Count("Data obtained", studies, (n, n))), *passages))
 
 
-def _by_reason(exclusions: list[Exclusion]) -> dict[str, tuple[int, tuple[str, ...]]]:
-    reasons: dict[str, tuple[int, tuple[str, ...]]] = {}
-    for exclusion in exclusions:
-        total, names = reasons.get(exclusion.reason, (0, ()))
-        reasons[exclusion.reason] = (total + sum(exclusion.counts.values()), (*names, *exclusion.emptied))
-    return reasons
+def _by_reason(exclusions: list[Exclusion]) -> tuple[Count, ...]:
+    counts = []
+    for reason in dict.fromkeys(step.reason for step in exclusions):
+        steps = [step for step in exclusions if step.reason == reason]
+        by_study = sum((Counter(step.counts) for step in steps), Counter[str]())
+        names, n = tuple(name for step in steps for name in step.emptied), by_study.total()
+        counts.append(
+            Count(reason, len(names), (n, n), names, by_study if steps[0].stage == "analysis" else {})
+        )
+    return tuple(counts)
 
 
 def _search(history: History, obtained: Count) -> list[Passage]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from ipdma.data.cohort import Cohort
 from ipdma.data.endpoint import TimedEndpoint
-from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN
+from ipdma.data.roster import NOT_ESTIMABLE, SHOWN
 from ipdma.errors import FitError
 from ipdma.stats.cox_likelihood import ends_early
 from ipdma.stats.fixed import UnestimableTerm
@@ -30,14 +30,12 @@ class WindowModel:
     between: np.ndarray
     n_studies: np.ndarray
     """That inform each coefficient."""
-    shareable: np.ndarray
-    """Coefficients that rest on enough events to be shown."""
     imputed: tuple[Heterogeneity, ...] = ()
     """What the prediction intervals average over. Without it they are the classical ones."""
 
     @classmethod
     def impossible(cls, p: int) -> "WindowModel":
-        return cls(np.full(p, np.nan), np.zeros((p, p)), np.zeros((p, p)), np.zeros(p, int), np.ones(p, bool))
+        return cls(np.full(p, np.nan), np.zeros((p, p)), np.zeros((p, p)), np.zeros(p, int))
 
     def risk(self, level: float) -> dict[str, object]:
         """Of the average participant."""
@@ -49,7 +47,7 @@ class WindowModel:
     def _row(self, weights: np.ndarray, scale: Scale, level: float) -> dict[str, object]:
         used = weights != 0
         k, value = int(self.n_studies[used].min()), weights[used] @ self.mean[used]
-        status = NOT_ESTIMABLE if np.isnan(value) else SHOWN if self.shareable[used].all() else HIDDEN
+        status = NOT_ESTIMABLE if np.isnan(value) else SHOWN
         pooled = Pooled(k)
         if status == SHOWN:
             se, tau = (np.sqrt(weights @ matrix @ weights) for matrix in (self.covariance, self.between))
@@ -91,8 +89,6 @@ def fit_window(cohort: Cohort, effects_vary: bool = False) -> WindowModel:
     measured = [cohort.fully_measured(term.columns) & (roster.events > 0) for term in cohort.coding.terms]
     informs = np.column_stack([~studies_ending_early(cohort), *measured])
     behind = roster.events @ informs
-    shareable = ~roster.is_small(behind) & informs[~roster.protected].any(axis=0)
-
     kept = behind > 0
     while kept[0]:
         basis = np.eye(p)[:, kept]
@@ -112,7 +108,6 @@ def fit_window(cohort: Cohort, effects_vary: bool = False) -> WindowModel:
             covariance=basis @ covariance @ basis.T,
             between=basis @ np.mean([fit.between for fit in fits], axis=0) @ basis.T,
             n_studies=informs.sum(axis=0),
-            shareable=shareable,
             imputed=() if cohort.classical_intervals else imputed,
         )
     return replace(WindowModel.impossible(p), n_studies=informs.sum(axis=0))

@@ -72,10 +72,9 @@ class Cohort:
             self.studies,
             n=np.bincount(self.study_index),
             events=count(endpoint.outcome(frame).event == 1),
-            min_cell_count=self.min_cell_count,
-            events_by_horizon=count(endpoint.is_predicted_event(frame)),
-            censored_by_horizon=count(endpoint.is_censored_early(frame)),
+            predicted_events=count(endpoint.is_predicted_event(frame)),
             case_control=np.isin(self.studies, self.case_control),
+            min_cell_count=self.min_cell_count,
         )
 
     @cached_property
@@ -105,6 +104,13 @@ class Cohort:
     def only(self, kept: np.ndarray) -> "Cohort":
         """With only the studies of a mask over `studies` analysed."""
         return self.restricted(self.study.isin(np.array(self.studies)[kept]))
+
+    def merged(self, kept: np.ndarray) -> "Cohort":
+        """With only the studies of a mask analysed, as if they were one."""
+        name = f"{kept.sum():,} small studies"
+        study = pd.Categorical.from_codes(np.zeros(len(self.frame), int), [name])
+        facts = pd.DataFrame(index=[name])
+        return replace(self.only(kept), study=study, study_facts=facts, case_control=(), barely_measured={})
 
     def predicting(self, endpoint: Endpoint) -> "Cohort":
         """The same participants, terms and imputations, for another horizon or window."""

@@ -48,7 +48,8 @@ def with_estimable_terms(cohort: Cohort, settings: Params) -> tuple[Cohort, list
                     Step(name, f'"{level}" counts as "{kept[0]}" in the model, {why}', ()) for level in lost
                 ]
         else:
-            is_lost = pd.Series(values).value_counts().iloc[1:].sum() < FEW and _separates(cohort, values)
+            counts = pd.Series(values).value_counts()
+            is_lost = counts.iloc[1:].sum() < min(FEW, counts.max()) and _separates(cohort, values)
         if is_lost:
             dropped.append(name)
             why = f"since under {FEW} participants differ from the rest and {NO_EFFECT}"

@@ -12,6 +12,7 @@ from ipdma.data.history import Query
 from ipdma.params.text import fold
 
 MUCH_MISSING = 0.1
+OFTEN_MISSING = f"Over {MUCH_MISSING:.0%} missing"
 MOST_CONTROLS = 5
 USUAL_CODES = [
     *(sign * float(digit * length) for sign in (1, -1) for digit in "789" for length in range(1, 7)),
@@ -68,7 +69,7 @@ class Inspector:
                 yield self._finding(study, cells.name, "Not recorded for anyone")
             else:
                 detail = f"{missing[study]:,} of {self.sizes[study]:,} values are missing."
-                yield self._finding(study, cells.name, f"Over {MUCH_MISSING:.0%} missing", detail)
+                yield self._finding(study, cells.name, OFTEN_MISSING, detail)
 
     def measurements(self, cells: Cells, *, has_range: bool, is_time: bool = False) -> Iterator[Finding]:
         numbers = cells.numbers

@@ -18,7 +18,8 @@ class GlobalModel(Section):
     rank_1_index: Literal["within_study", "single_fit"] = "within_study"
     """The fit that gives the rank-1 index: one with an intercept per study, or the single fit."""
     intercepts: Literal["auto", "random", "per_study"] = "auto"
-    """The common-effect model's baseline risks. `auto` is `per_study` under five studies, else `random`."""
+    """The common-effect model's baseline risks. `auto` is `per_study` under five studies, if none has 1 to 4
+    events, and otherwise `random`."""
     held_out_intercept: HeldOutIntercept = "average"
     """The intercept that a held-out study gets. `outcome_rate` is reported as recalibration."""
     test_simulations: int = Field(default=0, ge=0, le=10_000)

@@ -80,7 +80,7 @@ class CommonParams(Section):
     prediction_interval: Literal["auto", "classical"] = "auto"
     """`auto` allows for the uncertainty of τ. `classical` takes τ as known, and can run narrow."""
     min_cell_count: int = Field(default=5, ge=0, le=1000)
-    """Counts of participants from 1 to one below this are hidden."""
+    """Counts of participants from 1 to one below this are hidden, and what depends on them is rounded."""
     seed: int = Field(default=1, ge=0, lt=2**63)
     """Every random draw derives from it."""
 

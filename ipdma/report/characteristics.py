@@ -7,16 +7,15 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.characteristics import Characteristics
-from ipdma.analysis.suppression import hidden_sizes
 from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE
 from ipdma.data.variable import Variable
 from ipdma.report import numbers
 from ipdma.report.blocks import Block, Table, Text, ref
+from ipdma.report.flow_diagram import bounded
 from ipdma.report.studies import largest_note, printed_studies
 from ipdma.report.tables import is_better_turned, sentences, turned, with_unit
 
 MOST_STUDIES_ACROSS = 8
-_MARKS = {HIDDEN: numbers.WITHHELD, NOT_ESTIMABLE: numbers.NOT_AVAILABLE}
 
 
 def characteristics_tables(result: Characteristics) -> list[Block]:
@@ -60,7 +59,7 @@ def _by_study(result: Characteristics) -> Table:
         variable = result.variables[row.variable]
         below = {"continuous": "Mean (SD)", "binary": "%"}.get(variable.kind, f"{row.level}, %")
         headings.append((_heading(variable), below))
-    sizes = np.where(hidden_sizes(roster), numbers.WITHHELD, [*map(numbers.count, roster.n)])
+    sizes = np.where(roster.withheld, numbers.WITHHELD, [*map(numbers.count, roster.n)])
     body = np.column_stack(
         [np.array(roster.studies, object)[printed], sizes[printed], cells.reshape(printed.sum(), -1)]
     )
@@ -90,21 +89,30 @@ def _digits(result: Characteristics) -> dict[str, int]:
 
 
 def _cell(row: Any, digits: dict[str, int], *, with_count: bool) -> str:
-    if row.status in _MARKS:
-        return _MARKS[row.status]
+    if row.status == NOT_ESTIMABLE:
+        return numbers.NOT_AVAILABLE
+    if math.isnan(row.percent if row.level else row.mean):
+        return numbers.WITHHELD
     if not row.level:
-        return numbers.with_se(row.mean, row.sd, digits.get(row.variable, 1)).replace(" ", "\xa0")
+        written = numbers.with_se(row.mean, row.sd, digits.get(row.variable, 1))
+        written = (
+            written.replace(numbers.NOT_AVAILABLE, numbers.WITHHELD) if row.status == HIDDEN else written
+        )
+        return written.replace(" ", "\xa0")
     if with_count:
-        return f"{numbers.count(row.count)} ({numbers.number(row.percent, 1)})"
+        count = (
+            bounded((row.count_lower, row.count_upper)) if pd.isna(row.count) else numbers.count(row.count)
+        )
+        return f"{count} ({numbers.number(row.percent, 1)})"
     return "<1" if 0 < row.percent < 0.5 else numbers.number(row.percent, 0)
 
 
 def _note(result: Characteristics, table: pd.DataFrame) -> str:
-    least, statuses = result.roster.min_cell_count, set(table["status"])
-    unless = f", or of all where fewer than {least} lack one" if least > 1 else ""
     return sentences(
         table["sd"].notna().any() and "SD, standard deviation.",
-        result.has_gaps and f"Percentages are of the participants with a value{unless}.",
-        HIDDEN in statuses and f"{numbers.WITHHELD} Hidden, because it would reveal a count below {least}.",
-        NOT_ESTIMABLE in statuses and f"{numbers.NOT_AVAILABLE} Not recorded.",
+        result.has_gaps and "Percentages are of the participants with a value.",
+        ((table["status"] == HIDDEN) & table["percent"].notna()).any()
+        and "A count that would give a small one back is known only as a range, and its percentage is "
+        "approximate.",
+        (table["status"] == NOT_ESTIMABLE).any() and f"{numbers.NOT_AVAILABLE} Not recorded.",
     )

@@ -10,7 +10,6 @@ from matplotlib.figure import Figure as Drawing
 from matplotlib.lines import Line2D
 
 from ipdma.analysis.decision import DecisionCurves
-from ipdma.data.roster import HIDDEN
 from ipdma.report import numbers, style
 from ipdma.report.blocks import Block, Export, Figure, Method, Table, Text, cite, ref
 from ipdma.report.kinds import words
@@ -59,7 +58,7 @@ def blocks(results: Sequence[DecisionCurves], panel_for_each_study: bool) -> lis
 
 
 def sentence(results: Sequence[DecisionCurves]) -> str:
-    """For the key threshold nearest the middle that can be shown."""
+    """For the key threshold nearest the middle."""
     if not results:
         return ""
     result, key = results[0], results[0].key_thresholds
@@ -106,7 +105,7 @@ def _table(result: DecisionCurves, name: str, named: bool) -> Table:
             "Model": rows["model"],
             "Treated": cells(rows, _share_treated),
             "Using the model": cells(rows, lambda row: _per_100(row.net_benefit, result)),
-            "Treating all": [_per_100(value, result) for value in rows["treat_all"]],
+            "Treating all": cells(rows, lambda row: _per_100(row.treat_all, result)),
             f"Gain ({level} CI)": cells(
                 rows,
                 lambda row: numbers.with_interval(100 * row.gain, 100 * row.lower, 100 * row.upper, digits),
@@ -119,11 +118,7 @@ def _table(result: DecisionCurves, name: str, named: bool) -> Table:
     note = sentences(
         "Treated: the share whose predicted risk reaches the threshold. Treating no one has a net benefit "
         "of 0. The gain is over the better of treating all and treating none.",
-        (rows["status"] == HIDDEN).any()
-        and f"{numbers.WITHHELD} Hidden: it would give away a count below {result.roster.min_cell_count}.",
-        len(left_out)
-        and f"Left out: {numbers.listed(left_out)}, for lack of a predictor or of follow-up, or because a "
-        "hidden count would follow from the total.",
+        len(left_out) and f"Left out: {numbers.listed(left_out)}, for lack of a predictor or of follow-up.",
         len(case_control)
         and f"Case-control samples show no net benefit, and are left out: {numbers.listed(case_control)}.",
     )
@@ -140,11 +135,6 @@ def _share_treated(row: Any) -> str:
 def _where(result: DecisionCurves) -> str:
     k = int(result.in_pool.sum())
     return for_horizon(result.endpoint) + f", over {numbers.counted(k, 'study')}" * (k > 1)
-
-
-def _gaps_note(table: pd.DataFrame) -> str:
-    hidden = bool((table["status"] == HIDDEN).any())
-    return "Thresholds that would give away a small count are skipped, and lines join the others." * hidden
 
 
 def _pooled_figure(result: DecisionCurves, name: str, with_studies: bool) -> Figure:
@@ -182,7 +172,6 @@ def _pooled_figure(result: DecisionCurves, name: str, with_studies: bool) -> Fig
         and f"Shading is the {numbers.level_label(result.level)} confidence interval.",
         with_studies
         and f"Each grey line on the right is one of those studies with at least {FEW_EVENTS} events.",
-        _gaps_note(result.table),
     )
     return Figure(name, caption, figure, "Net benefit, and its gain over treating all or none, by threshold.")
 
@@ -211,10 +200,7 @@ def _study_figure(result: DecisionCurves, name: str) -> list[Block]:
         if len(studies) == len(roster.studies)
         else f"the {numbers.counted(len(studies), 'study')} with most events"
     )
-    caption = sentences(
-        f"Decision curves{for_horizon(result.endpoint)} in {which}.",
-        _gaps_note(table[table["study"].isin(studies)]),
-    )
+    caption = f"Decision curves{for_horizon(result.endpoint)} in {which}."
     return [
         Figure(f"{name}_studies", caption, figure, "Net benefit by threshold, with a panel for each study.")
     ]

@@ -1,7 +1,6 @@
 """Follow-up, and the observed risk over time in each study and in all together."""
 
 import math
-from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
@@ -10,9 +9,10 @@ from matplotlib.axes import Axes
 from ipdma.analysis.follow_up import RISK, STEPS, FollowUp
 from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN
 from ipdma.report import numbers, style
-from ipdma.report.blocks import Answer, Block, Export, Figure, Method, Table, Text, cite, ref
-from ipdma.report.studies import largest_note, printed_studies
-from ipdma.report.tables import sentences
+from ipdma.report.blocks import Answer, Block, Export, Figure, Method, Table, cite
+from ipdma.report.signpost import signposted
+from ipdma.report.studies import printed_note, studies_with_results, with_together
+from ipdma.report.tables import cells, sentences
 from ipdma.stats.performance import FEW_EVENTS
 
 MOST_PANELS = 29
@@ -37,32 +37,24 @@ def methods(follow_up: FollowUp) -> Method:
         least > 1
         and f"To protect participants, a point was left out if 1 to {least - 1} of them were at risk, or "
         "that many events lay between it and another.",
-        follow_up.overall_rounding
-        and "For the same reason, risks in all studies together are rounded to a multiple of "
-        f"{100 * follow_up.overall_rounding:g}%.",
     )
     return Method("Follow-up", text, covers=["outcome"])
 
 
-def study_table(follow_up: FollowUp) -> Table:
-    table, endpoint, step = follow_up.table, follow_up.endpoint, follow_up.at_risk_rounding
+def study_table(follow_up: FollowUp) -> Table | Export:
+    table = with_together(follow_up.table, follow_up.together)
+    endpoint, step = follow_up.endpoint, follow_up.at_risk_rounding
     horizon, label = (
         follow_up.endpoint.duration(follow_up.endpoint.horizon),
         numbers.level_label(follow_up.level),
     )
-    protected = follow_up.roster.protected
+    hidden = table["status"] == HIDDEN
 
     def at_risk(most: float) -> str:
         least = most - step + 1
         return (
             numbers.count(most) if step == 1 or not most else f"{numbers.count(least)}–{numbers.count(most)}"
         )
-
-    def column(values: pd.Series, write: Callable[[float], str]) -> list[str]:
-        return [
-            numbers.WITHHELD if pd.isna(v) and hide else write(v)
-            for v, hide in zip(values, protected, strict=True)
-        ]
 
     counts = {name: heading for name, heading in COUNTS.items() if name in table}
     shown = {
@@ -71,8 +63,8 @@ def study_table(follow_up: FollowUp) -> Table:
             heading: [numbers.WITHHELD if pd.isna(n) else numbers.count(n) for n in table[name]]
             for name, heading in counts.items()
         },
-        "Median follow-up": column(table["median_follow_up"], _time),
-        f"At risk at {horizon}": column(table["at_risk"], at_risk),
+        "Median follow-up": cells(table, lambda row: _time(row.median_follow_up)),
+        f"At risk at {horizon}": [numbers.WITHHELD if pd.isna(n) else at_risk(n) for n in table["at_risk"]],
         f"Risk by then, % ({label} CI)": [
             numbers.WITHHELD if row.status == HIDDEN else risk_with_interval(row.risk, row.lower, row.upper)
             for row in table.itertuples()
@@ -82,16 +74,15 @@ def study_table(follow_up: FollowUp) -> Table:
         f"Events are those{endpoint.counted}, and the risk is the {endpoint.estimator} estimate. Median "
         "follow-up" + (f", in {endpoint.time_unit}," if endpoint.time_unit else ""),
         "is that of all that was recorded, rounded to two significant figures. CI, confidence interval.",
-        ((table["status"] == HIDDEN) | table[list(counts)].isna().any(axis=1)).any()
-        and f"{numbers.WITHHELD} Hidden, because it could give away a count below "
-        f"{follow_up.roster.min_cell_count}.",
-        ((table["status"] == NOT_ESTIMABLE).any() or table["median_follow_up"][~protected].isna().any())
+        ((table["status"] == NOT_ESTIMABLE).any() or table["median_follow_up"][~hidden].isna().any())
         and f"{numbers.NOT_AVAILABLE} Not estimable: too few, or none, were under observation for that whole "
         "time.",
-        largest_note(follow_up.roster, "follow_up"),
+        printed_note(table[:0], follow_up.roster, "follow_up", follow_up.together),
     )
     caption = f"Follow-up, events and observed risk at {horizon} in each study."
-    printed = pd.DataFrame(shown)[printed_studies(follow_up.roster)]
+    printed = pd.DataFrame(shown)[np.append(studies_with_results(follow_up.roster), [True])[: len(table)]]
+    if printed.empty:
+        return Export("follow_up", table)
     return Table("follow_up", caption, table, printed, note, covers=["counts"])
 
 
@@ -164,19 +155,24 @@ def _draw_steps(axes: Axes, shown: pd.DataFrame, grid: np.ndarray, is_event: boo
 
 def results(follow_up: FollowUp) -> list[Block]:
     figure = curves_figure(follow_up)
-    text = f"{ref('tbl', 'follow_up')} gives each study’s follow-up and observed risk"
-    text += f", and {ref('fig', 'kaplan_meier')} shows how the risk builds up." if figure else "."
-    return [Text(text), study_table(follow_up), *figure]
+    table = study_table(follow_up)
+    return [
+        *signposted(table, "give", "each study’s follow-up and observed risk"),
+        *signposted(figure, "show", "how the risk builds up"),
+    ]
 
 
 def answer(follow_up: FollowUp) -> Answer:
     low, median, high = follow_up.quartiles
     horizon, early = follow_up.endpoint.duration(follow_up.endpoint.horizon), follow_up.end_early
-    risks = follow_up.table["risk"][follow_up.table["status"] == SHOWN]
-    judged = risks[follow_up.roster.rarer[risks.index] >= FEW_EVENTS]
-    among = "" if len(risks) == len(follow_up.table) else " in which it can be given"
-    if 1 < len(judged) < len(risks):
-        risks, among = judged, f" with at least {FEW_EVENTS} events and non-events by then"
+    known = follow_up.table["status"] == SHOWN
+    # Only risks that are precise enough to compare, so that hiding small studies changes nothing.
+    risks = follow_up.table["risk"][known & (follow_up.roster.rarer >= FEW_EVENTS)]
+    among = (
+        ""
+        if len(risks) == len(known)
+        else f" that show a risk from at least {FEW_EVENTS} events and non-events"
+    )
     spread = f" (quartiles {_time(low)} and {_time(high)})" if math.isfinite(high) else ""
     lowest, highest = (numbers.percent(risk, 1) for risk in (risks.min(), risks.max()))
     overall, competing = (_overall_text(follow_up, cause) for cause in ("event", "competing"))
@@ -209,14 +205,8 @@ def answer(follow_up: FollowUp) -> Answer:
 
 
 def _overall_text(follow_up: FollowUp, cause: str) -> str:
-    risk, step = follow_up.overall_risk(cause), follow_up.overall_rounding
-    if not math.isfinite(risk):
-        return ""
-    return (
-        f"about {numbers.percent(risk, 0 if step >= 0.01 else 1)}"
-        if step > 0.001
-        else numbers.percent(risk, 1)
-    )
+    risk = follow_up.overall_risk(cause)
+    return numbers.percent(risk, 1) if math.isfinite(risk) else ""
 
 
 def _time(value: float) -> str:

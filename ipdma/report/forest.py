@@ -13,15 +13,16 @@ from matplotlib.ticker import FixedLocator, FuncFormatter, MaxNLocator, NullLoca
 from ipdma.report import numbers, style
 from ipdma.report.blocks import Figure
 from ipdma.report.paging import paged_figures
-from ipdma.report.tables import MOST_BLANK_ROWS, sentences
+from ipdma.report.tables import sentences
 from ipdma.stats.meta import Pooled
 
-MOST_LABELLED_ROWS = 56
+MOST_LABELLED_ROWS, MOST_BLANK_ROWS = 56, 5
 ROW_HEIGHT = 0.135
 RANKED_HEIGHT = 2.0
 TITLE_OVERHANG = 0.12
 # Rows may shrink to this share of their height, to spare a page.
 TIGHTEST = 0.87
+HIDDEN_RANKED = "Estimates that would give away a small count are left out."
 RATIO_TICKS = (
     (0.9, 0.95, 1, 1.05, 1.1),
     (0.6, 0.7, 0.8, 0.9, 1, 1.1, 1.2, 1.3, 1.4),
@@ -47,10 +48,13 @@ class Panel:
     reference: float | None = None
     log: bool = False
     digits: int = 2
+    hidden: np.ndarray | np.bool_ = np.False_
+    """The rows whose estimate is withheld, which get a mark."""
 
     def only(self, kept: np.ndarray) -> "Panel":
         estimate, lower, upper = np.array([self.estimate, self.lower, self.upper])[:, kept]
-        return replace(self, estimate=estimate, lower=lower, upper=upper)
+        hidden = np.broadcast_to(self.hidden, len(kept))[kept]
+        return replace(self, estimate=estimate, lower=lower, upper=upper, hidden=hidden)
 
 
 @dataclass(frozen=True)
@@ -107,12 +111,14 @@ def forest_figures(
 
 def _how_to_read(panels: Sequence[Panel], layout: _Layout) -> str:
     pooled = [one for panel in panels for one in panel.pooled.values()]
-    has_gaps = any(np.isnan(panel.estimate).any() for panel in panels)
+    has_gaps = any((np.isnan(panel.estimate) & ~panel.hidden).any() for panel in panels)
     return sentences(
         pooled and "Diamonds are pooled estimates with their confidence intervals.",
         any(math.isfinite(one.pi_lower) for one in pooled) and "Bars through them are prediction intervals.",
         any(map(_runs_off, panels)) and "The widest intervals are cut at the edge of the axis.",
         layout.ranked and "The rows are too many to name, so each panel ranks them by estimate.",
+        any(np.any(panel.hidden) for panel in panels)
+        and (HIDDEN_RANKED if layout.ranked else style.HIDDEN_NOTE),
         has_gaps and "Estimates that are not available are not drawn.",
     )
 
@@ -225,6 +231,8 @@ def _draw_estimates(axes: Axes, panel: Panel, layout: _Layout, hollow: np.ndarra
     place, (low, high) = _places(estimate, layout), axes.get_xlim()
     style.rows_without_axis(axes, layout.length - 0.7, -0.7)
     size, colour, thickness = (1.2, "#B5B5B5", 0.3) if layout.ranked else (3.2, style.PRIMARY, 0.8)
+    if not layout.ranked:
+        style.mark_hidden_rows(axes, place[np.broadcast_to(panel.hidden, len(place))])
     along, across = style.segments(panel.lower, panel.upper, place)
     axes.plot(along.clip(low, high), across, color=colour, linewidth=thickness, solid_capstyle="butt")
     kinds = {"s": (estimate >= low) & (estimate <= high), "<": estimate < low, ">": estimate > high}

@@ -64,7 +64,7 @@ def leave_one_out_sentence(results: Sequence[Influence]) -> str:
     for measure in dict.fromkeys(result.of.measure for result in found):
         changes = [(r.table["change"].abs().max(), r.of.label) for r in found if r.of.measure == measure]
         change, label = max(changes)
-        parts.append(f"the pooled {label} by at most {fmt.number(math.ceil(100 * change) / 100)}")
+        parts.append(f"the pooled {label} by at most {fmt.number(math.ceil(round(100 * change, 9)) / 100)}")
     where = ", in any of the analyses," if len({result.of.model for result in found}) > 1 else ""
     return f"Leaving out one {found[0].of.unit}{where} moves {fmt.listed(parts)}."
 
@@ -111,6 +111,8 @@ def funnel_plots(results: Sequence[Funnel], name: str) -> list[Figure]:
     )
     if any(result.of.papers is not None for result in found):
         caption += " Each point is a validation, so those from one paper can cluster or coincide."
+    if any(len(result.points) < result.n_studies for result in found):
+        caption += " Studies with a small count are not drawn, but count in the line and the test."
     alt = "Funnel plots of each study’s estimate against its standard error."
     return paged_figures(
         f"{name}_funnel", caption, alt, found, PANELS_PER_FIGURE, _draw_funnels, SMALL_STUDIES

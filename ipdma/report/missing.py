@@ -9,9 +9,10 @@ from ipdma.data.measuring import FEWEST_EVENTS, FEWEST_PARTICIPANTS, SMALLEST_ST
 from ipdma.data.roster import HIDDEN
 from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Block, Export, Headline, Method, Table, Text, cite, ref
+from ipdma.report.flow_diagram import bounded
 from ipdma.report.numbers import count, counted, listed
 from ipdma.report.studies import MOST_STUDIES_PRINTED
-from ipdma.report.tables import cells, sentences
+from ipdma.report.tables import sentences
 
 MOST_LISTED_VARIABLES = 8
 HOW = {
@@ -45,7 +46,6 @@ def summary_table(gaps: Gaps) -> Table | None:
         and "A study that recorded too few values is counted here as having gaps.",
         borrowing
         and "A study borrows from the others when it has too few values or events for a model of its own.",
-        _hidden_note(gaps, rows),
     )
     caption = "Missing values by variable."
     return Table(
@@ -60,7 +60,9 @@ def study_table(gaps: Gaps) -> Block | None:
     with_gaps = _studies_with_gaps(gaps)
     if len(with_gaps) > MOST_STUDIES_PRINTED:
         return Export("missing_by_study", table)
-    text = pd.Series(cells(table, _count_and_share)).mask(table["pattern"] == SYSTEMATIC, "All")
+    text = pd.Series(map(_count_and_share, table.itertuples()), table.index).mask(
+        table["pattern"] == SYSTEMATIC, "All"
+    )
     wide = table.assign(text=text).pivot(index="study", columns="variable", values="text")
     shown = wide.loc[with_gaps, variables["variable"]].fillna(numbers.NOT_AVAILABLE).reset_index()
     others = table["study"].nunique() - len(with_gaps)
@@ -68,7 +70,6 @@ def study_table(gaps: Gaps) -> Block | None:
         (table["pattern"] == SYSTEMATIC).any() and "All: the study never measured it.",
         (shown == numbers.NOT_AVAILABLE).any(axis=None) and f"{numbers.NOT_AVAILABLE} Nobody has an outcome.",
         others and f"{counted(others, 'further study')} had no gaps.",
-        _hidden_note(gaps, table),
     )
     shown = shown.set_axis(["Study", *variables["label"]], axis="columns")
     return Table("missing_by_study", "Missing values by study, n (%).", table, shown, note)
@@ -79,15 +80,17 @@ def _studies_with_gaps(gaps: Gaps) -> list[str]:
 
 
 def _count_and_share(row: Any) -> str:
-    if not row.missing or pd.isna(row.percent):
-        return count(row.missing)
+    if pd.isna(row.missing):
+        return numbers.WITHHELD if pd.isna(row.percent) else f"{numbers.WITHHELD} ({row.percent:.0f})"
+    if not row.missing:
+        return "0"
     return f"{count(row.missing)} ({'<0.1' if row.percent < 0.05 else numbers.number(row.percent, 1)})"
 
 
 def _total(row: Any) -> str:
-    if row.status != HIDDEN:
-        return _count_and_share(row)
-    return f"At least {count(row.at_least)}{numbers.WITHHELD}" if row.at_least else numbers.WITHHELD
+    if row.status == HIDDEN and row.at_least:
+        return f"At least {count(row.at_least)} ({numbers.number(row.percent, 1)})"
+    return _count_and_share(row)
 
 
 def _in(studies: list[str]) -> str:
@@ -101,12 +104,6 @@ def _denominators(gaps: Gaps) -> str:
     if OUTCOME not in set(gaps.with_gaps["role"]) or gaps.plan.keeps_missing_outcomes:
         return ""
     return "The outcome is counted among all eligible participants, and the rest among those with an outcome."
-
-
-def _hidden_note(gaps: Gaps, table: pd.DataFrame) -> str:
-    if not (table["status"] == HIDDEN).any():
-        return ""
-    return f"{numbers.WITHHELD} Hidden: it is, or would give back, a count below {gaps.min_cell_count}."
 
 
 def handling(gaps: Gaps) -> Text | None:
@@ -278,13 +275,13 @@ def _imputation_method(gaps: Gaps) -> str:
 
 
 def _has_none(gaps: Gaps) -> bool:
-    return gaps.is_exact and not gaps.incomplete
+    return not gaps.incomplete[1]
 
 
 def answer(gaps: Gaps) -> list[Block]:
     plan = gaps.plan
     if _has_none(gaps):
-        everyone = count(gaps.participants)
+        everyone = bounded(gaps.participants)
         if gaps.with_gaps.empty:
             text = f"Nothing: all {everyone} eligible participants have the outcome and every predictor."
         else:
@@ -317,13 +314,6 @@ def answer(gaps: Gaps) -> list[Block]:
 
 def _how_many(gaps: Gaps) -> tuple[str, str]:
     """The incomplete participants, as a headline and as the subject of a sentence."""
-    if not gaps.incomplete:
-        return "A few", "A few participants"
-    incomplete, fraction = count(gaps.incomplete), gaps.incomplete / gaps.participants
+    fraction = sum(gaps.incomplete) / sum(gaps.participants)
     share = "<1%" if fraction < 0.005 else numbers.percent(fraction)
-    if gaps.is_exact:
-        return share, f"{incomplete} of {count(gaps.participants)} participants ({share})"
-    if gaps.participants < 100 * gaps.min_cell_count:
-        # The ratio of two small rounded numbers is too rough to print.
-        return f"About {incomplete}", f"About {incomplete} participants"
-    return share, f"About {incomplete} participants ({share})"
+    return share, f"{bounded(gaps.incomplete)} of {bounded(gaps.participants)} participants ({share})"

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure as Drawing
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 
-from ipdma.analysis.imputation_checks import ImputationChecks
+from ipdma.analysis.imputation_checks import FEWEST_VALUES, ImputationChecks
 from ipdma.analysis.missing import COMPLETE, SYSTEMATIC, Gaps
 from ipdma.data.variable import Variable
 from ipdma.report import numbers, style
@@ -167,9 +167,9 @@ def distributions(checks: ImputationChecks) -> list[Block]:
         "Observed and imputed values, as percentages of each, over all studies and imputations.",
         "They differ when those without a value differ from the others in study, outcome or predictors.",
         (checks.table["level"] == "").any() and "The outer bars of a histogram hold everything beyond them.",
-        checks.table["observed"].isna().any() and "Bars that would reveal a small count are left out.",
+        checks.table["observed"].isna().any() and style.HIDDEN_NOTE,
         checks.too_few
-        and f"Not shown, with fewer than {checks.fewest_values} observed or imputed values: "
+        and f"Not shown, with fewer than {FEWEST_VALUES} observed or imputed values: "
         f"{numbers.listed(checks.too_few)}.",
     )
     alt = "Bars of observed values with outlines of imputed values, one panel for each variable."
@@ -197,6 +197,9 @@ def _compare(axes: Axes, variable: Variable, rows: pd.DataFrame) -> None:
         axes.set_xticks(range(0, len(rows), every), labels[::every], **slant)
     axes.stairs(observed, edges, fill=True, color=style.MUTED, alpha=0.4, linewidth=0)
     axes.stairs(imputed, edges, color=style.ACCENT, linewidth=1)
+    middles = (edges[:-1] + edges[1:])[:: 1 if variable.kind == "continuous" else 2] / 2
+    for middle in middles[rows["observed"].isna()]:
+        axes.text(middle, 0, numbers.WITHHELD, ha="center", va="bottom", fontsize=7)
     axes.set_ylim(0, 1.08 * np.nanmax([1, *observed, *imputed]))
 
 

@@ -91,8 +91,6 @@ def subgroup_table(results: Sequence[Moderator], name: str) -> Table | None:
             " A paper can be in several subgroups. The test then compares them within that paper, so it need "
             "not follow the values pooled apart."
         )
-    if (data["status"] == HIDDEN).any():
-        note += f" {fmt.WITHHELD} Hidden: the subgroup is one study with few events or non-events."
     header = ["Subgroup", count_header(of), f"Pooled ({level} CI)", "τ", f"{level} prediction interval"]
     shown = pd.DataFrame(rows, columns=header)
     return Table(
@@ -165,6 +163,8 @@ def bubble_plots(results: Sequence[Moderator], name: str) -> list[Block]:
         "an area that grows with its weight. The line is the meta-regression, with its "
         f"{fmt.level_label(found[0].level)} confidence band."
     )
+    if any(len(result.points) < result.n_studies for result in found):
+        caption += " Studies with a small count are not drawn, but count in the line."
     alt = f"Bubble plots of performance against {fmt.listed(dict.fromkeys(r.characteristic for r in found))}."
     points = pd.concat([result.points.assign(**_names(result)) for result in found], ignore_index=True)
     figures = paged_figures(f"{name}_bubbles", caption, alt, found, PANELS_PER_FIGURE, _draw_bubbles, COVERS)

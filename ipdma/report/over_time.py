@@ -9,11 +9,11 @@ from ipdma.analysis.horizons import Horizons
 from ipdma.analysis.landmarks import LandmarkModels
 from ipdma.analysis.proportional_hazards import HazardsCheck
 from ipdma.data.coding import INTERCEPT
-from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN
+from ipdma.data.roster import SHOWN
 from ipdma.report import numbers, style
 from ipdma.report.blocks import Answer, Block, Figure, Heading, Method, Table, Text, cite, ref
 from ipdma.report.follow_up import risk_with_interval
-from ipdma.report.tables import cells, sentences
+from ipdma.report.tables import cells, marks_note, sentences
 
 
 def methods(horizons: Horizons, landmarks: LandmarkModels) -> Method:
@@ -46,7 +46,7 @@ def proportional_hazards(check: HazardsCheck) -> list[Block]:
         f"The {ratio} ({check.endpoint.ratio_abbreviation}) at the horizon divided by that at the start, "
         "from one scoring step and for one term at a time. It is 1 under proportional hazards. CI, "
         "confidence interval.",
-        _marks(table),
+        marks_note(table),
     )
     text = (
         f"The model gives each predictor one {ratio} for all the follow-up that it uses. "
@@ -145,14 +145,6 @@ def _times(times: tuple[float, ...], horizons: Horizons) -> str:
     return numbers.listed([*(f"{time:,g}" for time in times[:-1]), horizons.endpoint.duration(times[-1])], 11)
 
 
-def _marks(table: pd.DataFrame) -> str:
-    return sentences(
-        (table["status"] == HIDDEN).any()
-        and f"{numbers.WITHHELD} Hidden, because it rests on very few events.",
-        (table["status"] == NOT_ESTIMABLE).any() and f"{numbers.NOT_AVAILABLE} Not estimable.",
-    )
-
-
 def _risk_cells(table: pd.DataFrame, heading: str, periods: list[str], level: float) -> pd.DataFrame:
     label = numbers.level_label(level)
     return pd.DataFrame(
@@ -175,7 +167,7 @@ def _risk_note(table: pd.DataFrame) -> str:
         "CI, confidence interval. The prediction interval is the range expected in a new, similar study, "
         "and τ is the between-study standard deviation of the log cumulative hazard. The studies counted "
         "are those that inform the baseline hazard in that period.",
-        _marks(table),
+        marks_note(table),
     )
 
 
@@ -191,7 +183,7 @@ def _effects_table(effects: pd.DataFrame, landmarks: LandmarkModels) -> Table:
         shown[span, "τ"] = cells(rows, lambda row: numbers.number(row.tau))
     note = sentences(
         f"{short}, {ratio}; CI, confidence interval; τ, between-study standard deviation of its logarithm.",
-        _marks(effects),
+        marks_note(effects),
     )
     caption = f"Pooled effects in the {duration(landmarks.window)} after each landmark."
     return Table("landmark_effects", caption, effects, pd.DataFrame(shown), note)

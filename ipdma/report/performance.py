@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 import matplotlib.figure
@@ -12,11 +13,12 @@ from ipdma.analysis.calibration import MOST_CURVES, CalibrationCurves
 from ipdma.analysis.performance import ENOUGH_EVENTS, Performance
 from ipdma.data.cohort import ALL
 from ipdma.data.endpoint import Endpoint
+from ipdma.data.roster import HIDDEN
 from ipdma.report import numbers, style
-from ipdma.report.blocks import Figure, Method, Table, cite
+from ipdma.report.blocks import Export, Figure, Method, Table, cite
 from ipdma.report.forest import Panel, forest_figures
 from ipdma.report.kinds import words
-from ipdma.report.studies import printed_note, studies_with_results
+from ipdma.report.studies import forest_rows, printed_note, studies_with_results, with_together, withheld_note
 from ipdma.report.tables import by_study, cells, sentences, under_subheadings
 from ipdma.stats.meta import Pooled
 from ipdma.stats.performance import FEW_EVENTS, MEASURES
@@ -77,12 +79,12 @@ def prediction_method(classical: bool, units: str) -> str:
     )
 
 
-def study_table(performance: Performance, name: str, caption: str) -> Table:
+def study_table(performance: Performance, name: str, caption: str) -> Table | Export:
     roster, left_out = performance.roster, ~performance.in_pool
     printed = studies_with_results(roster)
-    wide = by_study(performance.by_study, "measure", _estimate).rename(
-        columns=lambda key: MEASURES[key].label
-    )
+    table = with_together(performance.by_study, performance.together)
+    wide = by_study(table, "measure", _estimate).rename(columns=lambda key: MEASURES[key].label)
+    together, wide = wide[len(printed) :].rename_axis("Study").reset_index(), wide[: len(printed)].copy()
     marks = np.char.add(np.where(performance.imprecise, "†", ""), np.where(left_out, "‡", ""))
     wide.insert(
         0, "Study", [f"{study} {mark}".strip() for study, mark in zip(roster.studies, marks, strict=True)]
@@ -90,21 +92,26 @@ def study_table(performance: Performance, name: str, caption: str) -> Table:
     shown = under_subheadings(
         {group: wide[members & printed] for group, members in performance.groups.items()}
     )
-    firth = np.array(roster.studies)[performance.scores.firth & ~roster.protected & printed]
+    shown = pd.concat([shown, together], ignore_index=True)
+    if not printed.any() and together.empty:
+        return Export(name, table)
+    firth = np.array(roster.studies)[performance.scores.firth & printed]
     note = sentences(
         f"Estimates with {numbers.level_label(performance.level)} confidence intervals.",
         "O:E, observed to expected events.",
-        performance.imprecise.any() and f"† Fewer than {ENOUGH_EVENTS} events or non-events, so imprecise.",
-        left_out.any() and "‡ Never measured one of the predictors, so left out of the pooled values.",
+        performance.imprecise[printed].any()
+        and f"† Fewer than {ENOUGH_EVENTS} events or non-events, so imprecise.",
+        left_out[printed].any()
+        and "‡ Never measured one of the predictors, so left out of the pooled values.",
         roster.case_control.any()
         and "Calibration cannot be judged where participants were sampled by outcome "
         f"({numbers.listed(np.array(roster.studies)[roster.case_control])}).",
         len(firth)
         and f"The slope is Firth’s estimate in {numbers.listed(map(numbers.study_name, firth))}, because of "
         "separation.",
-        printed_note(performance.by_study, roster, name),
+        printed_note(performance.by_study, roster, name, performance.together),
     )
-    return Table(name, caption, performance.by_study, shown, note, covers=["performance"])
+    return Table(name, caption, table, shown, note, len(together), covers=["performance"])
 
 
 def _estimate(row: Any) -> str:
@@ -152,27 +159,47 @@ def pooled_table(table: pd.DataFrame, by: str, level: float, name: str, caption:
 
 
 def forest_plots(performance: Performance, name: str, caption: str, measures: Sequence[str]) -> list[Figure]:
-    panels = []
+    panels, roster, together = [], performance.roster, performance.together
+    drawn, groups = forest_rows(roster, together), performance.groups
+    table = with_together(performance.by_study, together)
     for key in measures:
-        measure, rows = MEASURES[key], performance.by_study[performance.by_study["measure"] == key]
+        measure, rows = MEASURES[key], table[table["measure"] == key][drawn]
         pooled = {group: performance.pooled(key, group) for group in performance.groups}
         estimate, lower, upper = rows[["estimate", "lower", "upper"]].to_numpy().T
         pooled = pooled if len(performance.roster.studies) > 1 else {}
         log = measure.scale is LOG
         panels.append(
-            Panel(measure.label, estimate, lower, upper, pooled, measure.ideal, log, measure.digits)
+            Panel(
+                measure.label,
+                estimate,
+                lower,
+                upper,
+                pooled,
+                measure.ideal,
+                log,
+                measure.digits,
+                (rows["status"] == HIDDEN).to_numpy(),
+            )
         )
     caption = sentences(
         caption,
         f"Lines are {numbers.level_label(performance.level)} confidence intervals.",
         performance.imprecise.any() and f"Open squares mark fewer than {ENOUGH_EVENTS} events or non-events.",
+        not drawn.all() and withheld_note(roster, together),
         not performance.in_pool.all()
         and "Studies marked ‡ never measured one of the predictors, and are not pooled.",
     )
     alt = f"Forest plot of {numbers.listed(MEASURES[key].label for key in measures)} in each study."
     pairs = zip(performance.roster.studies, performance.in_pool, strict=True)
     studies = [study if pooled else f"{study} ‡" for study, pooled in pairs]
-    return forest_figures(name, caption, alt, studies, panels, performance.groups, performance.imprecise)
+    hollow = performance.imprecise
+    if together is not None:
+        # Their row goes with the group that most of them are in.
+        home = max(groups, key=lambda group: np.sum(groups[group] & roster.withheld))
+        groups = {group: np.append(members, group == home) for group, members in groups.items()}
+        studies, hollow = [*studies, together["study"].iloc[0]], np.append(hollow, False)
+    groups = {group: members[drawn] for group, members in groups.items()}
+    return forest_figures(name, caption, alt, list(compress(studies, drawn)), panels, groups, hollow[drawn])
 
 
 def calibration_plots(
@@ -182,7 +209,7 @@ def calibration_plots(
     panels = [(str(study), rows) for study, rows in curves.table.groupby("study", sort=False)]
     if not panels:
         return []
-    without = curves.n_studies - len(curves.studies)
+    without = len(curves.roster.studies) - len(curves.studies)
     reason = (
         f"beyond the {MOST_CURVES} with most events"
         if len(curves.studies) == MOST_CURVES

@@ -1,24 +1,28 @@
 """Subgroups of participants and sensitivity to the studies."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import pandas as pd
 
 from ipdma.analysis.decision import DecisionCurves
 from ipdma.analysis.moderators import Subgroups, Trend
-from ipdma.analysis.robustness import EVERY_STUDY, LOW_RISK, Sensitivity
+from ipdma.analysis.robustness import EVERY_STUDY, LOW_RISK, Repeated, Sensitivity
+from ipdma.data.roster import HIDDEN
 from ipdma.report import decision, influence, moderators, numbers
 from ipdma.report.blocks import Answer, Block, Method, Table, Text, ref
+from ipdma.report.flow_diagram import bounded
 from ipdma.report.signpost import signposted
 from ipdma.report.tables import sentences, under_subheadings
-from ipdma.report.validation.performance import hidden_note, wide_cells
+from ipdma.report.validation.performance import wide_cells
 from ipdma.stats.meta_tests import MIN_FOR_ASYMMETRY
 from ipdma.stats.performance import FEW_EVENTS
 
 NAME = "robustness"
 
 
-def subgroups(table: pd.DataFrame, level: float) -> list[Block]:
+def subgroups(result: Repeated, level: float) -> list[Block]:
+    table = result.table
     if not len(table):
         return []
     method = (
@@ -29,8 +33,6 @@ def subgroups(table: pd.DataFrame, level: float) -> list[Block]:
         f"Estimates with {numbers.level_label(level)} confidence intervals. A narrower range of risks "
         "within a subgroup lowers c, even for a correct model.",
         table["some_unrecorded"].any() and "Participants whose value was not recorded are in no subgroup.",
-        hidden_note(table),
-        table["participants"].isna().any() and "Sizes are hidden where they would give away a small count.",
     )
     lines = table.assign(subgroup=table["variable"] + ": " + table["subgroup"])
     caption, shown = "Performance in subgroups of participants.", _lines(lines, "Subgroup")
@@ -41,7 +43,8 @@ def subgroups(table: pd.DataFrame, level: float) -> list[Block]:
     ]
 
 
-def low_risk(table: pd.DataFrame, level: float) -> list[Block]:
+def low_risk(result: Repeated, level: float) -> list[Block]:
+    table = result.table
     if not len(table):
         return []
     if not (table["subgroup"] == LOW_RISK).any():
@@ -50,7 +53,6 @@ def low_risk(table: pd.DataFrame, level: float) -> list[Block]:
     note = sentences(
         f"Estimates with {numbers.level_label(level)} confidence intervals. A study without a rating does "
         "not count as low.",
-        hidden_note(table),
     )
     caption = "Performance in the studies at low risk of bias."
     return [
@@ -80,6 +82,10 @@ def studies(result: Sensitivity, level: float, with_bubbles: bool) -> list[Block
         and f"Only the studies large enough to expect {FEW_EVENTS} events and non-events are used here, "
         "since inverse-variance weights are sound in those, so the pooled values can differ from the main "
         "ones.",
+        result.by_other_method
+        and not result.without_small_studies
+        and "These analyses weight each study by its precision, which is less sound with few events than the "
+        "main pooling, so the pooled values can differ from the main ones.",
     )
     blocks: list[Block | None] = [Text(scope), *left_out]
     if not result.funnels:
@@ -105,8 +111,8 @@ def studies(result: Sensitivity, level: float, with_bubbles: bool) -> list[Block
 
 def answer(
     curves: Sequence[DecisionCurves],
-    by_subgroup: pd.DataFrame,
-    by_bias: pd.DataFrame,
+    by_subgroup: Repeated,
+    by_bias: Repeated,
     sensitivity: Sensitivity,
 ) -> Answer:
     moved = influence.leave_one_out_sentence(sensitivity.influence)
@@ -115,7 +121,7 @@ def answer(
     main = sentences(decision.sentence(curves), moved)
     detail = sentences(
         _subgroup_sentence(by_subgroup),
-        _bias_sentence(by_bias),
+        _bias_sentence(by_bias.table),
         bool(sensitivity.funnels) and moderators.answer(sensitivity.moderators).text,
         bool(sensitivity.funnels) and influence.asymmetry_sentence(sensitivity.funnels),
     )
@@ -131,10 +137,17 @@ def _lines(table: pd.DataFrame, title: str) -> pd.DataFrame:
         if table["n_studies"].max() > 1:
             lines.insert(1, "Studies", [numbers.count(k) for k in of_c["n_studies"]])
         if "participants" in rows:
-            sizes = [numbers.WITHHELD if pd.isna(n) else numbers.count(n) for n in of_c["participants"]]
+            sizes = list(map(_size, of_c.itertuples()))
             lines.insert(1, "Participants", sizes)
         parts[model] = lines
     return under_subheadings(parts)
+
+
+def _size(row: Any) -> str:
+    if pd.notna(row.participants):
+        return numbers.count(row.participants)
+    bounds = getattr(row, "participants_lower", pd.NA), getattr(row, "participants_upper", pd.NA)
+    return numbers.WITHHELD if pd.isna(bounds[0]) else bounded(bounds)
 
 
 def _best_model(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
@@ -146,17 +159,21 @@ def _best_model(table: pd.DataFrame) -> tuple[pd.DataFrame, str]:
     return rows[rows["model"] == model], f" of {model}" * bool(model)
 
 
-def _subgroup_sentence(table: pd.DataFrame) -> str:
+def _subgroup_sentence(result: Repeated) -> str:
+    table = result.table
     rows, of = _best_model(table)
     if len(rows) < 2:
         return ""
+    which = "subgroups of participants"
+    if (table["status"] == HIDDEN).any():
+        which = "the subgroups of participants that can be shown"
     if len(shown := set(rows["estimate"].map(numbers.number))) == 1:
-        return f"The c statistic{of} is {shown.pop()} in every subgroup of participants."
+        return f"The c statistic{of} is {shown.pop()} in all {which}."
     low, high = (
         f"{numbers.number(row.estimate)} ({row.variable}: {row.subgroup})"
-        for row in rows.sort_values("estimate").iloc[[0, -1]].itertuples()
+        for row in rows.loc[result.standing[rows.index].agg(["idxmin", "idxmax"])].itertuples()
     )
-    return f"Across subgroups of participants, the c statistic{of} ranges from {low} to {high}."
+    return f"Across {which}, the c statistic{of} ranges from {low} to {high}."
 
 
 def _bias_sentence(table: pd.DataFrame) -> str:

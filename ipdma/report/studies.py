@@ -3,23 +3,24 @@
 import numpy as np
 import pandas as pd
 
-from ipdma.analysis.studies import Flow, Studies
+from ipdma.analysis.studies import Changes, Flow, Studies
 from ipdma.data.history import History
-from ipdma.data.roster import SHOWN, Roster
+from ipdma.data.roster import SHOWN, Bounds, Roster
 from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Block, Export, Figure, Headline, Method, Table, Text, cite, ref
 from ipdma.report.flow_diagram import amount, bounded, draw_flow, fits_diagram
 from ipdma.report.kinds import outcome_method
-from ipdma.report.tables import MOST_BLANK_ROWS, marks_note, sentences
+from ipdma.report.tables import marks_note, sentences
 
-MOST_STUDIES_PRINTED, LARGEST_PRINTED = 60, 30
+MOST_STUDIES_PRINTED, LARGEST_PRINTED, MOST_BLANK_ROWS = 60, 30, 2
 
 
-def printed_studies(roster: Roster) -> np.ndarray:
+def printed_studies(roster: Roster, among: np.ndarray | bool = True) -> np.ndarray:
     """A mask of the studies that get a row on the page. All have one in the CSV file."""
-    if len(roster.n) <= MOST_STUDIES_PRINTED:
-        return np.ones(len(roster.n), bool)
-    return np.argsort(np.argsort(-roster.n, kind="stable")) < LARGEST_PRINTED
+    sizes = roster.n * among
+    if np.count_nonzero(sizes) <= MOST_STUDIES_PRINTED:
+        return sizes > 0
+    return np.argsort(np.argsort(-sizes, kind="stable")) < LARGEST_PRINTED
 
 
 def largest_note(roster: Roster, name: str) -> str:
@@ -29,26 +30,42 @@ def largest_note(roster: Roster, name: str) -> str:
 
 
 def studies_with_results(roster: Roster) -> np.ndarray:
-    """The `printed_studies`, without the protected ones if they would be many rows of blanks."""
-    if not MOST_BLANK_ROWS < roster.protected.sum() < len(roster.n):
+    """The `printed_studies`, without the withheld ones if they would be several rows of blanks."""
+    if np.sum(roster.withheld) <= MOST_BLANK_ROWS:
         return printed_studies(roster)
-    shown = ~roster.protected
-    return shown if shown.sum() <= MOST_STUDIES_PRINTED else roster.largest(LARGEST_PRINTED, shown)
+    return printed_studies(roster, np.asarray(~roster.withheld))
 
 
-def printed_note(table: pd.DataFrame, roster: Roster, name: str) -> str:
+def printed_note(table: pd.DataFrame, roster: Roster, name: str, together: pd.DataFrame | None = None) -> str:
     """For a table of `studies_with_results`: the marks in its rows, and where the other studies are."""
     printed = studies_with_results(roster)
-    marks = marks_note(table[table["study"].isin(np.array(roster.studies)[printed])], roster)
-    if np.array_equal(printed, printed_studies(roster)):
+    marks = marks_note(table[table["study"].isin(np.array(roster.studies)[printed])])
+    if np.sum(roster.withheld) <= MOST_BLANK_ROWS:
         return sentences(marks, largest_note(roster, name))
     return sentences(
         marks,
-        f"There is no row for the {numbers.count(roster.protected.sum())} studies with fewer than "
-        f"{roster.min_cell_count} participants with, or without, the outcome; they count in what is pooled.",
-        printed.sum() < (~roster.protected).sum()
-        and f"Of the others, these have most events; tables/{name}.csv has them all.",
+        withheld_note(roster, together),
+        printed.sum() < np.sum(~roster.withheld)
+        and f"Of the others, these are the largest; tables/{name}.csv has them all.",
     )
+
+
+def forest_rows(roster: Roster, together: pd.DataFrame | None) -> np.ndarray:
+    """A mask over the studies, and then over their row `together`, of those that a forest plot draws."""
+    blank = np.broadcast_to(roster.withheld, len(roster.n)) & (np.sum(roster.withheld) > MOST_BLANK_ROWS)
+    return np.append(~blank, [True] * (together is not None)).astype(bool)
+
+
+def withheld_note(roster: Roster, together: pd.DataFrame | None) -> str:
+    few = f"The {np.sum(roster.withheld):,} studies with too few participants or events to show alone"
+    if together is None:
+        return f"{few} have no row, but count in what is pooled."
+    return f"{few} are shown together, as if they were one. Each counts by itself in what is pooled."
+
+
+def with_together(table: pd.DataFrame, together: pd.DataFrame | None) -> pd.DataFrame:
+    """The studies' rows, followed by those of the withheld studies as one."""
+    return table if together is None else pd.concat([table, together], ignore_index=True)
 
 
 def methods(studies: Studies, history: History) -> list[Block]:
@@ -70,8 +87,11 @@ def methods(studies: Studies, history: History) -> list[Block]:
         f"{cite('stewart2015')}.",
     )
     disclosure = (
-        f"Counts of 1 to {least - 1} participants are hidden or given as a range, as are further counts "
-        "from which they could be worked out. Hidden values still count in every analysis."
+        f"Counts of 1 to {least - 1} participants are hidden, and a total that would give one back is a "
+        "range. A study with so few events or non-events shows no estimate of its own. Other numbers that "
+        f"depend on a hidden count are rounded, to about what {least} participants change them by, and so "
+        "are net benefits and quantiles always; the CSV files give the step. The analyses, and every choice "
+        "and test in them, used all participants and unrounded values."
     )
     return [
         Method("Studies and data", data, covers=("harmonisation",)),
@@ -93,8 +113,7 @@ def flow_diagram(flow: Flow) -> list[Block]:
         "Flow of studies and participants.",
         len(left_out) > 1 and "Each participant is counted under the first reason that applies.",
         (flow.table["status"] != SHOWN).any()
-        and f"A count below {flow.min_cell_count}, and each total that would give it away, is given as a "
-        "range.",
+        and "A small count, and each total that would give it away, is given as a range.",
     )
     alt = "Flow diagram. " + " ".join(
         f"{step.remaining.label}: {amount(step.remaining)}." for step in flow.passages
@@ -112,32 +131,37 @@ def study_table(studies: Studies) -> Table:
     table, roster, facts = studies.table, studies.roster, studies.facts.reset_index(drop=True)
     with_share = not studies.endpoint.is_censored
 
-    def row(name: str, n: int, events: tuple[int, int]) -> list[str]:
-        share = [_share(*events, n, digits=1)] if with_share else []
-        size = numbers.WITHHELD if roster.is_small(np.array(n)) else numbers.count(n)
-        return [name, *[""] * facts.shape[1], size, bounded(events), *share]
+    def row(name: str, n: Bounds, events: Bounds) -> list[str]:
+        share = [_share(events, n, digits=1)] if with_share else []
+        return [name, *[""] * facts.shape[1], bounded(n), bounded(events), *share]
 
     def cell(value: float, write: numbers.Writer = numbers.count) -> str:
         return numbers.WITHHELD if pd.isna(value) else write(value)
 
-    printed, rows = printed_studies(roster), []
+    printed, rows = studies_with_results(roster), []
     for study in table[printed].itertuples():
         share = cell(study.percent_with_event, lambda value: numbers.percent(value / 100, 1))
         counts = [cell(study.n), cell(study.events), *([share] if with_share else [])]
         rows.append([study.study, *map(_fact, facts.loc[study.Index]), *counts])
     totals = []
     if not printed.all():
-        others = f"{(~printed).sum():,} other studies"
-        totals.append(row(others, int(roster.n[~printed].sum()), _other_events(studies, printed)))
+        own = table.loc[printed, ["n", "events"]].astype(float).to_numpy().sum(axis=0)
+        n, events = np.array([studies.participants, studies.events]) - own[:, None]
+        others = f"{(~printed).sum():,} {'other ' * bool(printed.any())}studies"
+        if np.isnan(events).any():
+            totals.append([others, *[""] * facts.shape[1], *[numbers.WITHHELD] * (2 + with_share)])
+        elif printed.any():
+            totals.append(row(others, (max(n[0], 1), n[1]), (max(events[0], 0), events[1])))
     if len(printed) > 1:
-        totals.append(row("All studies", int(roster.n.sum()), roster.total_events()))
+        totals.append(row("All studies", studies.participants, studies.events))
     headings = ["Study", *(name[:1].upper() + name[1:] for name in facts), "Participants", "Events"]
     note = sentences(
         f"Events: {studies.endpoint.label}{studies.endpoint.counted}.",
-        (table["status"] != SHOWN).any()
-        and f"{numbers.WITHHELD} Hidden, because it would reveal a count below {roster.min_cell_count}; for "
-        "the same reason a total may be a range.",
-        largest_note(roster, "studies"),
+        np.ptp([studies.participants, studies.events], axis=1).any()
+        and "A total that would give a hidden count back is a range.",
+        not printed.all()
+        and f"tables/studies.csv has a row for each of the {len(printed):,} studies"
+        + (", without the small counts." if np.any(roster.withheld) else "."),
     )
     data = table.join(facts.rename(columns={name: f"{name} (fact)" for name in table}))
     shown = pd.DataFrame(rows + totals, columns=[*headings, "With event"] if with_share else headings)
@@ -145,50 +169,37 @@ def study_table(studies: Studies) -> Table:
     return Table("studies", caption, data, shown, note, len(totals), covers=("counts",))
 
 
-def _other_events(studies: Studies, printed: np.ndarray) -> tuple[int, int]:
-    """Where every printed study shows its events, the reader can subtract them from the total."""
-    shown = studies.table.loc[printed, "events"]
-    if shown.isna().any():
-        return studies.roster.total_events(~printed)
-    lower, upper = studies.roster.total_events()
-    return lower - int(shown.sum()), upper - int(shown.sum())
-
-
-def answer(studies: Studies, history: History) -> list[Block]:
+def answer(studies: Studies, changes: Changes) -> list[Block]:
     roster, table = studies.roster, studies.table
-    n, events = int(roster.n.sum()), roster.total_events()
-    size = numbers.counted(n, "participant")
-    share = "" if studies.endpoint.is_censored or roster.case_control.any() else f" ({_share(*events, n)})"
-    smallest = (
-        f"fewer than {roster.min_cell_count}"
-        if roster.is_small(roster.n).any()
-        else numbers.count(roster.n.min())
-    )
+    n, events, sizes = studies.participants, studies.events, table["n"].dropna()
+    size = bounded(n, "participant")
+    share = "" if studies.endpoint.is_censored or roster.case_control.any() else f" ({_share(events, n)})"
+    smallest = f"fewer than {roster.min_cell_count}" if table["n"].hasnans else numbers.count(sizes.min())
     spread = (
-        table["n"].nunique() > 1
-        and f"The smallest study had {smallest} participants and the largest "
-        f"{numbers.count(table['n'].max())}."
+        table["n"].nunique(dropna=False) > 1
+        and f"The smallest study had {smallest} participants and the largest {numbers.count(sizes.max())}."
     )
-    queried = len({query.study for query in history.queries})
+    queried = changes.queries["study"].nunique()
     text = (
         f"The analysis has {size} from {numbers.counted(len(table), 'study')}; {bounded(events)}{share} had "
         f"the outcome{studies.endpoint.counted}."
     )
     detail = (
-        f"The data of {numbers.counted(queried, 'study')} raised queries ({ref('tbl', 'data_queries')})."
+        f"{ref('tbl', 'data_queries')} lists queries about the data of {numbers.counted(queried, 'study')}."
         if queried
         else ""
     )
     return [
         Answer(sentences(text, spread), detail),
         Headline("Studies", numbers.count(len(table))),
-        Headline("Participants", numbers.count(n)),
+        Headline("Participants", bounded(n)),
         Headline("Events", bounded(events)),
     ]
 
 
-def _share(lower: int, upper: int, n: int, digits: int = 0) -> str:
-    return " to ".join(dict.fromkeys(numbers.percent(events / n, digits) for events in (lower, upper)))
+def _share(events: Bounds, n: Bounds, digits: int = 0) -> str:
+    shares = events[0] / n[1], min(events[1] / n[0], 1)
+    return " to ".join(dict.fromkeys(numbers.percent(share, digits) for share in shares))
 
 
 def _fact(value: object) -> str:

@@ -1,6 +1,6 @@
 """One page for each contributing study: its queries, and how it compares with the rest."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,8 +11,7 @@ from ipdma.analysis.calibration import CalibrationCurves
 from ipdma.analysis.characteristics import Characteristics
 from ipdma.analysis.effects import PooledCoefficients, StudyFits
 from ipdma.analysis.performance import Validated
-from ipdma.analysis.studies import Studies
-from ipdma.data.history import History
+from ipdma.analysis.studies import Changes, Studies
 from ipdma.data.roster import HIDDEN, SHOWN
 from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Block, Bullets, Figure, Heading, Table, Text, ref
@@ -28,9 +27,9 @@ COLUMNS = ["study", "section", "item", "own", "rest", "distance"]
 
 def sheets(
     studies: Studies,
-    history: History,
+    changes: Changes,
     characteristics: Characteristics,
-    effects: tuple[StudyFits, PooledCoefficients] | None,
+    effects: Sequence[Any] | None,
     validation: list[Validated],
     curves: CalibrationCurves | None,
 ) -> list[Block]:
@@ -43,17 +42,20 @@ def sheets(
     index = []
     for position, row in enumerate(studies.table.itertuples(), start=1):
         name, own = f"sheet_{position}", comparisons.get(row.study)
-        blocks += [Heading(row.study, new_page=True), *_opening(row, history)]
-        index.append((row.study, len(history.queries_of(row.study)), name))
+        blocks += [Heading(row.study, new_page=True), *_opening(row, changes)]
+        index.append((row.study, (changes.queries["study"] == row.study).sum(), name))
         if own is not None:
             blocks.append(_table(name, row.study, own))
         if curves and row.study in curves.studies:
             blocks += _calibration(name, row.study, curves, validation[0].name, studies)
-    return [*_index(index, comparisons), answer(studies, history), *blocks]
+    return [*_index(studies, index, comparisons), answer(studies, changes), *blocks]
 
 
-def _index(entries: list[tuple[str, int, str]], comparisons: Mapping[Any, pd.DataFrame]) -> list[Block]:
-    data = pd.DataFrame(entries, columns=["study", "queries", "table"]).assign(status=SHOWN)
+def _index(
+    studies: Studies, entries: list[tuple[str, int, str]], comparisons: Mapping[Any, pd.DataFrame]
+) -> list[Block]:
+    _, queries, names = zip(*entries, strict=True)
+    data = studies.table[["study"]].assign(queries=queries, table=names, status=SHOWN)
     tables = [ref("tbl", name) if study in comparisons else "" for study, _, name in entries]
     shown = pd.DataFrame({"Study": data["study"], "Comparison": tables, "Data queries": data["queries"]})
     return [
@@ -65,7 +67,7 @@ def _index(entries: list[tuple[str, int, str]], comparisons: Mapping[Any, pd.Dat
 def _calibration(
     name: str, study: str, curves: CalibrationCurves, model: str, studies: Studies
 ) -> list[Figure]:
-    own = replace(curves, table=curves.table[curves.table["study"] == study], n_studies=1, studies=(study,))
+    own = replace(curves, table=curves.table[curves.table["study"] == study])
     caption = (
         f"{model}: observed against predicted risk{studies.endpoint.when} in this study, as a curve "
         "with its confidence band and as risk groups."
@@ -74,8 +76,8 @@ def _calibration(
     return [replace(figure, caption=caption, covers=()) for figure in figures]
 
 
-def answer(studies: Studies, history: History) -> Answer:
-    queried = {query.study for query in history.queries} & set(studies.roster.studies)
+def answer(studies: Studies, changes: Changes) -> Answer:
+    queried = set(changes.queries["study"]) & set(studies.roster.studies)
     queries = f"data queries for {numbers.counted(len(queried), 'study')}" if queried else "no data queries"
     return Answer(
         f"Each of the {len(studies.table)} studies has a sheet that sets it against the rest. There are "
@@ -83,12 +85,12 @@ def answer(studies: Studies, history: History) -> Answer:
     )
 
 
-def _opening(row: pd.Series, history: History) -> list[Block]:
+def _opening(row: pd.Series, changes: Changes) -> list[Block]:
     size = "" if pd.isna(row.n) else f"This study contributed {numbers.counted(row.n, 'participant')}"
     size += "" if row.status == HIDDEN else f" and {numbers.counted(row.events, 'event')}"
     queries = [
-        f"{query.column}: {query.text}" if query.column else query.text
-        for query in history.queries_of(row.study)
+        f"{query.column}: {query.query}" if query.column else query.query
+        for query in changes.queries[changes.queries["study"] == row.study].itertuples()
     ]
     if len(queries) > MOST_QUERIES:
         queries[MOST_QUERIES - 1 :] = [
@@ -113,9 +115,9 @@ def _table(name: str, study: str, rows: pd.DataFrame) -> Table:
     shown = under_subheadings({section: part[["item", "own", "rest"]] for section, part in kept.items()})
     shown = shown.set_axis(["", "This study", "The rest"], axis=1)
     note = sentences(
-        "For case mix, the rest are the other studies’ median and range. Below that, this study’s estimate "
-        "(standard error or confidence interval) stands beside the pooled value (prediction interval), to "
-        "which it may itself contribute.",
+        "For case mix, the rest are the median and range of the other studies that show a value. Below that, "
+        "this study’s estimate (standard error or confidence interval) stands beside the pooled value "
+        "(prediction interval), to which it may itself contribute.",
         (data["item"] == MEASURES["oe"].label).any() and "O:E, observed to expected events.",
         len(data) < len(rows) and "For lack of space, only the rows that differ most are shown.",
         (shown["This study"] == numbers.WITHHELD).any() and f"{numbers.WITHHELD} Hidden.",
@@ -132,7 +134,9 @@ def _case_mix(characteristics: Characteristics) -> pd.DataFrame:
         item = f"{label}, %" if level else f"{with_unit(variable)}, mean"
         digits = 0 if level else max(numbers.digits_for(rows["sd"]) - 1, 1)
         for at, row in enumerate(rows.itertuples()):
-            own = numbers.WITHHELD if row.status == HIDDEN else numbers.number(values[at], digits)
+            own = numbers.number(values[at], digits)
+            if row.status == HIDDEN and np.isnan(values[at]):
+                own = numbers.WITHHELD
             others = pd.Series(np.delete(values, at)).dropna()
             low, middle, high = others.min(), others.median(), others.max()
             rest = (

@@ -21,6 +21,7 @@ PRIMARY, ACCENT = colours.PRIMARY, colours.ACCENT
 PALETTE = (PRIMARY, ACCENT, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000", "#999999")
 INK, MUTED, FAINT = "#222222", "#6B6B6B", "#E4E4E4"
 
+HIDDEN_NOTE = "An asterisk marks a value that is hidden to protect a small count."
 WIDTH, MAX_HEIGHT = 6.5, 8.0
 FONT_SIZE = 7.5
 CHARACTER_WIDTH, LINE_HEIGHT = 0.064, 0.125
@@ -170,6 +171,11 @@ def rows_without_axis(axes: Axes, bottom: float, top: float) -> None:
     axes.set_ylim(bottom, top)
     axes.yaxis.set_visible(False)
     axes.spines["left"].set_visible(False)
+
+
+def mark_hidden_rows(axes: Axes, rows: Iterable[float], x: float = 0.03) -> None:
+    """So that a hidden value is not taken for 0. `HIDDEN_NOTE` explains the mark."""
+    label_rows(axes, ((row, "*", False) for row in rows), x)
 
 
 def label_rows(axes: Axes, rows: Iterable[tuple[float, str, bool]], x: float, align: str = "left") -> None:

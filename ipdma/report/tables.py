@@ -6,12 +6,11 @@ from typing import Any
 import pandas as pd
 
 from ipdma.data.cells import NO, YES
-from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, Roster
+from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE
 from ipdma.data.variable import Variable
 from ipdma.report import numbers
 
 MOST_COLUMNS_ACROSS = 9
-MOST_BLANK_ROWS = 5
 YES_NO = dict.fromkeys(YES, "Yes") | dict.fromkeys(NO, "No")
 
 
@@ -61,15 +60,9 @@ def with_unit(variable: Variable) -> str:
     return f"{variable.label} ({variable.unit})" if variable.unit else variable.label
 
 
-def marks_note(table: pd.DataFrame, roster: Roster) -> str:
-    """Explains the marks that this table uses, and no others."""
-    when = "" if (roster.events == roster.predicted_events).all() else ", in all or by the horizon"
-    notes = {
-        HIDDEN: f"{numbers.WITHHELD} Hidden, because the study has fewer than {roster.min_cell_count} "
-        f"participants with, or without, the outcome{when}; it still counts in what is pooled.",
-        NOT_ESTIMABLE: f"{numbers.NOT_AVAILABLE} Not estimable.",
-    }
-    return " ".join(note for status, note in notes.items() if (table["status"] == status).any())
+def marks_note(table: pd.DataFrame) -> str:
+    """Explains the dash, if this table has one. The mark for a hidden value is explained on the way out."""
+    return f"{numbers.NOT_AVAILABLE} Not estimable." if (table["status"] == NOT_ESTIMABLE).any() else ""
 
 
 def sentences(*parts: object) -> str:

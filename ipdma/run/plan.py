@@ -13,6 +13,10 @@ from ipdma.report.document.elements import TEMPLATES
 from ipdma.run.declaration import Declaration, read_declaration
 
 FOLDERS = {"develop": ("shared", "develop"), "validate": ("shared", "validate"), "review": ("review",)}
+SECTIONS = re.compile(
+    r"ipdma\.report(\.| import )(develop|validation|building|studies|missing|follow_up|over_time|robustness|"
+    r"decision|study_sheets|characteristics|performance)"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +88,19 @@ def plan_stages(settings: Params) -> list[Step]:
     steps = [read_step(path, settings.audience == "teaching") for path in ordered]
     chosen = [step for step in steps if step.name not in skipped and step.declared.applies_to(settings)]
     _check_files(steps, chosen)
+    for step in chosen:
+        _check_protection(step)
     return chosen
+
+
+def _check_protection(step: Step) -> None:
+    """The built-in sections print the results that they are given."""
+    code = "\n".join(step.code)
+    if SECTIONS.search(code) and ".protect(" not in code:
+        raise ParamsError(
+            f"{step.path.name} would publish results that are not protected. Pass each through "
+            "stage.protect, as the notebooks from `ipdma templates` do, or delete your copy."
+        )
 
 
 def _place(path: Path) -> tuple[float, str]:

@@ -5,21 +5,22 @@ import pickle
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from IPython.display import display
 
 from ipdma.data.cohort import Cohort
-from ipdma.data.roster import Roster
+from ipdma.disclosure import Census, protect
+from ipdma.disclosure.gate import release
 from ipdma.errors import IpdmaError, ParamsError
 from ipdma.params import Params, load_params
 from ipdma.report.blocks import Block
-from ipdma.report.gate import release
 from ipdma.run.declaration import EXTRA_COLUMNS, Declaration
 from ipdma.run.origin import Origin, forget, origin_of, record, require_fresh
 from ipdma.run.protocol import RELEASED, SETTINGS_VARIABLE
 from ipdma.run.workspace import Workspace, replacing
 
+Result = TypeVar("Result")
 _REQUIRED: Any = object()
 
 
@@ -47,18 +48,18 @@ def _undeclared(name: str, argument: str) -> ParamsError:
 
 
 class Stage:
-    """Each file holds two pickles: the roster that governs disclosure, then the value."""
+    """Each file holds two pickles: the name of the file that holds its participants, then the value."""
 
     def __init__(self, declared: Declaration, settings: Params, workspace: Workspace, origin: Origin) -> None:
         self.settings: Params = DeclaredParams.holding(declared.values(settings))
         self._declared = declared
         self._workspace = workspace
         self._origin = origin
-        self._cohort: Cohort | None = None
-        self._roster: Roster | None = None
+        self._census: Census | None = None
+        self._participants: str | None = None
         for path in filter(Path.exists, map(workspace.file, declared.reads)):
             with path.open("rb") as file:
-                self._roster = pickle.load(file) or self._roster
+                self._participants = pickle.load(file) or self._participants
 
     @property
     def folder(self) -> Path:
@@ -79,34 +80,47 @@ class Stage:
                     "Run the stages before it first."
                 )
             return default
-        with path.open("rb") as file:
-            pickle.load(file)
-            value = pickle.load(file)
-        self._note_cohort(value)
-        return value
+        return self._load(name)
 
     def write(self, name: str, value: Any) -> None:
         if name not in self._declared.writes:
             raise _undeclared(name, "writes")
-        self._note_cohort(value)
+        self._note_cohort(name, value)
         try:
             with replacing(self._workspace.file(name)) as path, path.open("wb") as file:
-                pickle.dump(self._roster, file, protocol=5)
+                pickle.dump(self._participants, file, protocol=5)
                 pickle.dump(value, file, protocol=5)
             record(self._origin, self._workspace, name)
         except OSError as error:
             raise IpdmaError(f"Cannot write to {self._workspace.root}: {error.strerror}.") from error
 
+    def protect(self, result: Result) -> Result:
+        """A copy of a result, or of a list of them, to make tables, figures and sentences from."""
+        census = self._own_census()
+        return protect(result, census) if census else result
+
     def show(self, *blocks: Block | Iterable[Any] | None) -> None:
         """Put blocks in the report. No other output of a notebook reaches the output folder."""
         for block in _flatten(blocks):
-            released = release(block, self._roster, self._cohort)
+            released = release(block, self._own_census())
             # IPython would print a failure of this method and carry on without the block.
             display(released._repr_mimebundle_(), raw=True, metadata={RELEASED: True})
 
-    def _note_cohort(self, value: Any) -> None:
+    def _load(self, name: str) -> Any:
+        with self._workspace.file(name).open("rb") as file:
+            pickle.load(file)
+            value = pickle.load(file)
+        self._note_cohort(name, value)
+        return value
+
+    def _note_cohort(self, name: str, value: Any) -> None:
         if isinstance(value, Cohort):
-            self._cohort, self._roster = value, value.roster
+            self._census, self._participants = Census(value), name
+
+    def _own_census(self) -> Census | None:
+        if self._census is None and self._participants:
+            self._load(self._participants)
+        return self._census
 
 
 def _flatten(items: Iterable[Any]) -> Iterator[Block]:

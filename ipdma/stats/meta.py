@@ -1,7 +1,9 @@
 """Univariate random-effects meta-analysis and meta-regression, by REML."""
 
 import math
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, replace
+from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
@@ -25,6 +27,11 @@ class Pooled:
     """Per cent."""
     pi_lower: float = math.nan
     pi_upper: float = math.nan
+
+    @classmethod
+    def of_row(cls, row: Mapping[str, Any]) -> "Pooled":
+        """From a row of a table that has these columns, or some of them."""
+        return cls(**{each.name: row[each.name] for each in fields(cls) if each.name in row})
 
     @classmethod
     def around(

@@ -18,7 +18,6 @@ class Benefit:
     se_over_all: np.ndarray
     treated: np.ndarray
     """The number of participants."""
-    treated_events: np.ndarray
 
 
 def net_benefit(outcome: Outcome, risk: np.ndarray, thresholds: np.ndarray) -> Benefit:
@@ -39,7 +38,7 @@ def net_benefit(outcome: Outcome, risk: np.ndarray, thresholds: np.ndarray) -> B
     variances = (shares * weight * ses) ** 2 + each**2 * shares * (1 - shares) / n
     model = np.where(np.isnan(overall), np.nan, shares[0] * each[0])
     over_none, over_all = np.sqrt(variances)
-    return Benefit(model, (overall - thresholds) * weight, over_none, over_all, treated, treated * risks[0])
+    return Benefit(model, (overall - thresholds) * weight, over_none, over_all, treated)
 
 
 def _split_risks(outcome: Outcome, size: int, share: float, overall: float) -> list[Estimate]:

@@ -17,6 +17,7 @@ from ipdma.stats.mixed import MixedFit, fit_mixed
 # The prior SD of the change in baseline for a shift of one SD in a study's means. It is too wide to hold a
 # real relation back, and keeps the fit finite with fewer studies than predictors.
 PLAUSIBLE_CHANGE = 3.0
+USUAL_TAU = 0.3
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ class CaseMix:
         known = information[:, 0, 0] > 0
         means = information[known, 0, 1:] / information[known, :1, 0]
         by_study = np.zeros((len(known), means.shape[1]))
-        by_study[known] = means - means.mean(axis=0)
+        # As a mean intercept weighs them. A study of one would otherwise move it as much as any other.
+        weights = 1 / (1 / information[known, 0, 0] + USUAL_TAU**2)
+        by_study[known] = means - np.average(means, axis=0, weights=weights)
         moments = information.sum(axis=0) / information[:, 0, 0].sum()
         mean = moments[0, 1:]
         return cls(by_study, mean, moments[1:, 1:] - np.outer(mean, mean))

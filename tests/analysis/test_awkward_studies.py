@@ -7,10 +7,11 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from numpy.testing import assert_allclose
 
-from ipdma.analysis.effects import fit_studies
+from ipdma.analysis.effects import fit_studies, pool_coefficients
 from ipdma.errors import IpdmaError
-from tests.consortia import simulate_frame
+from tests.consortia import as_cohort, simulate_frame
 from tests.data.impute import gappy
 from tests.stages import run_on
 
@@ -132,13 +133,18 @@ def test_a_study_with_few_events_shows_nothing_from_its_outcome_but_is_pooled(ru
     for name in ("case_mix", "study_coefficients", "iecv_by_study"):
         rows = shown.tables[name].query("study == 'S0'")
         assert (rows["status"] == "hidden").all()
-        assert rows.drop(columns="n", errors="ignore").select_dtypes("number").isna().all(axis=None)
+        assert (
+            rows.drop(columns=["n", "rounded_to"], errors="ignore")
+            .select_dtypes("number")
+            .isna()
+            .all(axis=None)
+        )
     assert (shown.tables["iecv_pooled"]["n_studies"] == 6).all()
     assert '"S0": [' not in next(block.json for block in shown.blocks if hasattr(block, "json"))
 
 
 def test_another_confidence_level_changes_every_interval_and_label(run):
-    usual, narrow = run(FRAME), run(FRAME, confidence=0.8)
+    usual, narrow = run(FRAME, min_cell_count=1), run(FRAME, confidence=0.8, min_cell_count=1)
     assert "95%" not in narrow.text.replace("(95%)", "")
     for name, table in usual.tables.items():
         for column in {"lower", "pi_lower"} & set(table):
@@ -183,3 +189,13 @@ def test_a_wholly_imputed_term_that_is_constant_in_one_copy_keeps_the_intercept(
     others = fit_studies(replace(cohort, fillings=cohort.fillings[1:]), fits.coding)
     assert np.isfinite(fits.fits[0].estimate[0])
     np.testing.assert_array_equal(fits.fits[0].estimate, others.fits[0].estimate)
+
+
+@pytest.mark.parametrize("a", [-2.5, 2.5])
+def test_a_study_of_one_hardly_moves_the_pooled_intercept(a):
+    def intercept(frame):
+        fits = fit_studies(as_cohort(frame), one_stage=True)
+        return pool_coefficients(fits).table.loc[0, ["estimate", "se"]].astype(float)
+
+    alone = pd.DataFrame([{"study": "Alone", "y": 0, "a": a, "b": a, "c": 1}])
+    assert_allclose(intercept(pd.concat([FRAME, alone], ignore_index=True)), intercept(FRAME), atol=0.015)

@@ -14,6 +14,7 @@ from ipdma.analysis.performance import assess
 from ipdma.data.demo import write_demo
 from ipdma.stats.variants import Structure
 from tests.consortia import TRUTH, as_cohort, simulate_frame
+from tests.stages import protected
 
 FRAME = simulate_frame(tau=(0.4, 0.2, 0, 0))
 RANK_1 = Structure("rank_1")
@@ -112,7 +113,8 @@ def test_agreement_of_predictions_matches_each_studys_own_glm():
         [first.corr(second), (first - second).abs().mean()],
         atol=1e-6,
     )
-    assert not ((agreement.counts > 0) & (agreement.counts < 5)).any()
+    counts = protected(agreement, cohort).counts
+    assert counts.any() and not (counts % 5).any()
 
 
 class TrueRisks:

@@ -9,7 +9,6 @@ from pytest import approx
 
 from ipdma.analysis.estimates import Estimates, funnel, leave_one_out
 from ipdma.analysis.moderators import moderators
-from ipdma.report import influence
 from ipdma.report import moderators as report
 from ipdma.stats.meta_tests import effective_size, funnel_asymmetry
 from ipdma.stats.scales import IDENTITY
@@ -71,16 +70,3 @@ def test_studies_without_a_characteristic_are_counted_and_a_constant_one_is_not_
     assert [result.fit is None for result in results] == [False, False, True, True]
     assert list(report.regression_table(results, "x").data["status"]) == ["ok", "not estimable"]
     assert "the one with the smallest p-value is between “Age”" in report.answer(results).text
-
-
-def test_a_hidden_study_counts_but_shows_nothing_of_its_own():
-    estimates = replace(SLOPES, hidden=np.arange(12) == 6)
-    facts = FACTS.assign(Site=["other"] * 6 + ["alone"] + ["other"] * 5)
-    results = moderators(estimates, facts)
-    assert results[0].slope() == moderators(SLOPES, FACTS)[0].slope()
-    assert report.subgroup_table(results, "x").data.query("group == 'alone'")["estimate"].isna().all()
-    assert "Study G" not in set(report.bubble_plots(results, "x")[-1].data["study"])
-    assert "Study G" not in set(funnel(estimates).points["study"])
-    top, every = influence.leave_one_out_table([leave_one_out(estimates)], "x")
-    assert "Study G" not in set(top.data["study"])
-    assert every.data.query("study == 'Study G'")["status"].item() == "hidden"

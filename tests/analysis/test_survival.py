@@ -13,6 +13,7 @@ from ipdma.analysis.follow_up import describe_follow_up
 from ipdma.analysis.horizons import pool_horizons
 from ipdma.analysis.landmarks import fit_landmarks
 from ipdma.analysis.proportional_hazards import check_proportional_hazards
+from ipdma.analysis.studies import describe_studies
 from ipdma.data.load import load_cohort
 from ipdma.errors import FitError
 from ipdma.params import Params
@@ -22,6 +23,7 @@ from ipdma.report import over_time
 from ipdma.report.blocks import Table
 from ipdma.stats.scales import CLOGLOG
 from ipdma.stats.variants import Structure
+from tests.stages import protected
 from tests.weibull import cohort_of, estimates, simulate, true_risk
 
 
@@ -83,41 +85,43 @@ def test_median_follow_up_is_that_of_the_censoring():
 def test_no_step_of_a_curve_gives_a_small_count_back():
     rng = np.random.default_rng(3)
     times = {f"S{n}": rng.uniform(0, 6.9, n) for n in range(1, 50)}
-    follow_up = describe_follow_up(uncensored("all", **times))
+    cohort = uncensored("all", **times)
+    follow_up = protected(describe_follow_up(cohort), cohort)
     assert follow_up.curves["study"].nunique() > 30
     for study, rows in follow_up.curves.groupby("study"):
-        counts = (60 * rows["risk"]).round().to_numpy()
-        assert_allclose(counts, [(times[study] <= time).sum() for time in rows["time"]])
-        total = follow_up.table.set_index("study")["events"].dropna()
-        steps = np.diff([*counts, total.get(study, counts[-1])])
-        assert not ((steps > 0) & (steps < 5)).any()
+        counts = np.array([(times[study] <= time).sum() for time in rows["time"]])
+        assert_allclose(60 * rows["risk"], counts, atol=3.001)
+        assert not ((np.diff(counts) > 0) & (np.diff(counts) < 5)).any()
 
 
 def test_few_events_by_the_horizon_protect_a_study():
     cohort = uncensored(early=np.linspace(0, 2, 20), late=[1, 2, *np.linspace(4, 6, 20)])
-    assert cohort.roster.protected.tolist() == [False, True]
-    follow_up = describe_follow_up(cohort)
-    assert follow_up.table.loc[1].drop(["study", "status"]).isna().all()
+    follow_up = protected(describe_follow_up(cohort), cohort)
+    assert follow_up.table.loc[1].drop(["study", "status", "rounded_to"]).isna().all()
     assert set(follow_up.curves["study"]) == {"early"}
 
 
 def test_few_events_after_the_horizon_hide_the_total_and_not_the_study():
     cohort = uncensored("all", none=np.linspace(0, 2, 20), two=[*np.linspace(0, 2, 30), 4, 5])
-    table = describe_follow_up(cohort).table
+    table = protected(describe_follow_up(cohort), cohort).table
     assert table["events"].isna().tolist() == [False, True]
     assert_allclose(table["risk"], [20 / 60, 30 / 60])
-    assert cohort.roster.total_events() == (51, 54)
+    assert protected(describe_studies(cohort), cohort).events == (51, 54)
 
 
 def test_the_total_of_events_is_exact_if_it_leaves_every_hidden_count_open():
     cohort = uncensored(**{f"S{at}": np.linspace(0, 2, n) for at, n in enumerate([20, 1, 2, 3, 4])})
-    assert cohort.roster.total_events() == (30, 30)
-    assert cohort.only(np.arange(5) < 3).roster.total_events() == (22, 28)
+    assert protected(describe_studies(cohort), cohort).events == (30, 30)
+    fewer = cohort.only(np.arange(5) < 3)
+    assert protected(describe_studies(fewer), fewer).events == (22, 28)
 
 
 def test_a_period_with_few_events_in_all_is_hidden():
     cohort = uncensored(one=[*np.linspace(0, 2.9, 20), 4], two=[*np.linspace(0, 2.9, 25), 4.5])
-    assert pool_horizons(cohort, [5]).table["status"].tolist() == ["ok", "hidden", "hidden"]
+    table = protected(pool_horizons(cohort, [5]), cohort).table
+    assert table["status"].tolist() == ["ok", "ok", "hidden"]
+    # The two risks from the start are 2 events in 120 apart.
+    assert (table["rounded_to"][:2] > 2 / 120).all()
 
 
 def test_saved_risks_rise_with_the_horizon(cohort):
@@ -189,16 +193,15 @@ def test_competing_events_are_hidden_where_few_had_one_or_few_had_neither():
     time = np.where(status == 0, 7, 0.1 + np.arange(180) % 25 / 10)
     data = pd.DataFrame({"study": np.repeat(list(counts), 60), "a": np.sin(time), "time": time, "y": status})
     outcome = {"column": "y", "event": 1, "competing": 2, "time": "time", "horizon": 3}
-    follow_up = describe_follow_up(
-        load_cohort(Params(study="study", outcome=outcome, predictors=["a"]), data)
-    )
+    cohort = load_cohort(Params(study="study", outcome=outcome, predictors=["a"]), data)
+    follow_up = protected(describe_follow_up(cohort), cohort)
     assert follow_up.table[["competing_events", "competing_risk"]].isna().all(axis=1).tolist() == [
         False,
         True,
         True,
     ]
     assert follow_up.curves.query("cause == 'competing' and risk > 0")["study"].unique().tolist() == ["many"]
-    assert follow_up.overall_rounding == 0.05
+    assert (follow_up.overall["rounded_to"] == 0.02).all()
 
 
 def test_a_term_without_an_estimate_in_one_imputation_is_not_estimable():

@@ -260,9 +260,10 @@ def bladder(folder, data, horizon, **settings):
 
 
 def test_the_bladder_centres_ratio_is_as_wide_as_their_own_estimates_say(public_data, tmp_path):
-    shown = bladder(tmp_path, pd.read_csv(public_data / "bladder.csv"), 1826, **QUICK)
+    shown = bladder(tmp_path, pd.read_csv(public_data / "bladder.csv"), 1826, min_cell_count=1, **QUICK)
     pooled = shown.tables["iecv_pooled"].set_index("measure").loc["oe"]
-    rows = shown.tables["iecv_by_study"].query("measure == 'oe'").dropna()
+    rows = shown.tables["iecv_by_study"].query("measure == 'oe'").dropna(subset="upper")
+    rows = rows[rows["study"].isin(shown.tables["studies"].query("events >= 5 and n - events >= 5")["study"])]
     ses = np.log(rows["upper"] / rows["lower"]).to_numpy() / 3.92
     # The classical interval is metafor's.
     printed = pool(np.log(rows["estimate"].to_numpy()), ses, classical=True)

@@ -10,6 +10,7 @@ from ipdma.analysis.building.candidates import pool_prognostic_value, tabulate_b
 from ipdma.analysis.characteristics import describe_participants
 from ipdma.report.building.candidates import by_outcome_table, value_table
 from tests.building.invented import project
+from tests.stages import protected
 
 
 def test_prognostic_value_agrees_with_glm_and_metafor(data, from_r):
@@ -48,32 +49,36 @@ def test_the_table_by_outcome_counts_and_averages(data):
 def test_a_small_count_is_hidden_with_those_that_would_reveal_it(data):
     data.loc[[*data.index[data["y"] == 1][:2], *data.index[data["y"] == 0][:20]], "stage"] = "IV"
     cohort, settings = project(data, ["stage"], candidates=True)
-    described = tabulate_by_outcome(cohort)
+    described = protected(tabulate_by_outcome(cohort), cohort)
     hidden = described.table[described.table["status"] == "hidden"]
     assert hidden[["n", "percent"]].isna().all(axis=None)
-    assert (hidden["level"] == "IV").sum() == 2 and (hidden.groupby("event").size() >= 2).all()
+    assert hidden[["level", "event"]].to_numpy().tolist() == [["IV", 1]]
+    assert described.table["n"].isna().all()
     # Only the first study has that stage, so its odds ratio would give the count back.
-    shown = value_table(pool_prognostic_value(cohort, settings)).shown
+    shown = value_table(protected(pool_prognostic_value(cohort, settings), cohort)).shown
     assert shown.iloc[-1, 2] == "*"
 
 
 def test_totals_that_would_reveal_a_study_s_events_are_left_out(data):
     data.loc[data["study"] == "S0", "y"] = [1] * 2 + [0] * 298
-    block = by_outcome_table(tabulate_by_outcome(project(data, ["stage"])[0]))
-    assert block.data["n"].isna().all() and (block.data["percent"] % 1 == 0).all()
+    cohort = project(data, ["stage"])[0]
+    block = by_outcome_table(protected(tabulate_by_outcome(cohort), cohort))
+    assert block.data["n"].isna().all() and block.data["percent"].notna().all()
     assert list(block.shown.columns[1:]) == ["Without the outcome", "With the outcome"]
 
 
 def test_one_study_s_few_missing_values_cannot_be_worked_out(data):
     data.loc[[0, 1, *range(300, 360)], "male"] = np.nan
-    table = tabulate_by_outcome(project(data, ["male"])[0]).table
-    assert list(table.dropna(subset="n")["level"]) == ["1", "1"]
+    cohort = project(data, ["male"])[0]
+    assert protected(tabulate_by_outcome(cohort), cohort).table["n"].isna().all()
 
 
 def test_the_outcomes_do_not_add_up_to_a_total_that_the_characteristics_hide(data):
     data.loc[[0, 300], "stage"] = np.nan
     cohort = project(data, ["stage"])[0]
-    overall, table = describe_participants(cohort).table, tabulate_by_outcome(cohort).table
+    overall, table = (
+        own.table for own in protected([describe_participants(cohort), tabulate_by_outcome(cohort)], cohort)
+    )
     hidden = overall["level"][overall["status"] == "hidden"]
     assert len(hidden) and table["n"][table["level"].isin(hidden)].isna().all()
 

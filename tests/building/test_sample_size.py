@@ -8,6 +8,7 @@ from ipdma.analysis.building.model import build_model
 from ipdma.analysis.building.sample_size import assess_sample_size
 from ipdma.stats.building.sample_size import minimum_size, r2_from_c
 from tests.building.invented import project
+from tests.stages import protected
 
 
 def test_binary_outcome():
@@ -37,5 +38,6 @@ def test_a_small_study_s_events_cannot_be_worked_out(data):
         data.loc[data["study"] == "S0", "y"] = [1] * events + [0] * (300 - events)
         cohort, settings = project(data, ["age"])
         adequacy = assess_sample_size(cohort, build_model(cohort, settings), settings.sample_size)
-        found.append((adequacy.events, adequacy.exact, list(adequacy.table["participants"])))
-    assert found[0] == found[1] and not found[0][1]
+        adequacy = protected(adequacy, cohort)
+        found.append((adequacy.events, list(adequacy.table["participants"])))
+    assert found[0] == found[1] and found[0][0][0] < found[0][0][1]

@@ -7,7 +7,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from ipdma.analysis.characteristics import describe_participants
-from ipdma.analysis.studies import describe_studies, trace_flow
+from ipdma.analysis.studies import describe_changes, describe_studies, trace_flow
 from ipdma.data.draft import draft_params
 from ipdma.data.load import load_cohort
 from ipdma.errors import IpdmaError
@@ -16,6 +16,7 @@ from ipdma.params.data import OutcomeParams, VariableParams
 from ipdma.report import studies as report
 from ipdma.report.characteristics import characteristics_tables
 from ipdma.report.harmonisation import harmonisation_table, query_table
+from tests.stages import protected
 
 many = settings(max_examples=100, suppress_health_check=list(HealthCheck))
 
@@ -120,12 +121,16 @@ def test_any_table_with_any_data_settings(tmp_path, table, predictors, further):
         cohort = load_cohort(load_params(tmp_path / "params.yml"))
         left_out = sum(sum(step.counts.values()) for step in cohort.history.exclusions)
         assert sum(cohort.history.supplied.values()) - left_out == cohort.roster.n.sum()
-        studies = describe_studies(cohort)
-        assert report.study_table(studies) and report.answer(studies, cohort.history) and trace_flow(cohort)
+        results = [
+            describe(cohort)
+            for describe in (describe_studies, describe_changes, describe_participants, trace_flow)
+        ]
+        studies, changes, participants, flow = protected(results, cohort)
+        assert report.study_table(studies) and report.answer(studies, changes) and flow.passages
         assert (
-            characteristics_tables(describe_participants(cohort))
-            and harmonisation_table(cohort)
-            and query_table(cohort)
+            characteristics_tables(participants)
+            and harmonisation_table(changes)
+            and query_table(changes, cohort)
         )
 
 

@@ -88,14 +88,12 @@ def test_a_rare_predictor_is_left_out_of_every_rule_and_said_to_be(tmp_path):
     assert "The model leaves out few, in which under 5" in shown.text
 
 
-@pytest.mark.xfail(strict=True, reason="The candidates stage does not yet pass over rare predictors.")
 def test_no_effect_is_adjusted_for_a_rare_predictor(tmp_path):
     rules = {"predictors": ["a", "b", "few"], "candidates": {"adjust_for": ["a", "few"]}}
     shown = run_on(FRAME.assign(few=FEW * 1), tmp_path, **rules)
     assert "a and few" not in shown.text
 
 
-@pytest.mark.xfail(strict=True, reason="The sample size and the candidates stage still need a predictor.")
 @pytest.mark.parametrize("rules", [{}, {"selection": "lasso", "bootstrap": 20}])
 def test_a_rare_predictor_alone_leaves_an_intercept(tmp_path, rules):
     shown = run_on(FRAME.assign(few=FEW * 1), tmp_path, predictors=["few"], **rules)

@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 import ipdma
+from tests.stages import run_stages
 
 PARAMS = Path(__file__).parents[2] / "params"
 ROUNDING = 0.00501
@@ -103,3 +104,19 @@ def test_design_explains_the_slopes_but_not_the_baseline_risks(cohort, compariso
     )
     left = remaining["tau_after"] / remaining["tau_before"]
     assert left["slope"] < 0.5 < 0.9 < left["intercept"]
+
+
+def test_the_report_keeps_every_digit_of_those_tables(public_data, cohort):
+    tables = run_stages(PARAMS / "impact.yml", data=str(public_data / "impact.csv")).tables
+    assert {name for name, table in tables.items() if "rounded_to" in table} == {
+        "decision_curves",
+        "decision_curves_by_study",
+    }
+    fits = ipdma.fit_studies(cohort)
+    assert_allclose(tables["study_coefficients"]["estimate"], fits.table["estimate"], rtol=1e-9)
+    assert_allclose(
+        tables["pooled_coefficients"]["tau"], ipdma.pool_coefficients(fits).table["tau"], rtol=1e-9
+    )
+    assert_allclose(
+        tables["case_mix"]["own_lp_sd"], ipdma.compare_case_mix(cohort).table["own_lp_sd"], rtol=1e-9
+    )

@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 from ipdma.analysis.imputation_checks import check_imputations
@@ -8,10 +9,15 @@ from ipdma.report import missing_figures as figures
 from ipdma.report import style
 from ipdma.report.blocks import Answer, Figure, Method
 from tests.data.impute.gappy import never, people, run, without
+from tests.stages import protected
+
+
+def gaps_of(imputed):
+    return protected(describe_gaps(imputed), imputed.cohort)
 
 
 def blocks(imputed):
-    gaps, checks = describe_gaps(imputed), check_imputations(imputed)
+    gaps, checks = protected([describe_gaps(imputed), check_imputations(imputed)], imputed.cohort)
     found = [
         report.methods(gaps),
         report.handling(gaps),
@@ -34,7 +40,7 @@ def with_counts(**counts):
 
 
 def marker_rows(data, **missing):
-    gaps = describe_gaps(run(data, **missing))
+    gaps = gaps_of(run(data, **missing))
     total = gaps.totals.set_index("variable").loc["marker"]
     return gaps, gaps.table[gaps.table["variable"] == "marker"], total
 
@@ -55,17 +61,19 @@ def test_gaps_are_counted_by_study():
 
 
 @pytest.mark.parametrize("small", [2, 298])
-def test_a_small_count_takes_another_with_it(small):
+def test_a_small_count_makes_its_total_a_range(small):
     _, rows, total = marker_rows(with_counts(S0=small, S1=300, S2=40, S3=75), imputations=2)
-    assert rows["status"].tolist() == ["hidden", "ok", "hidden", "ok"]
-    assert rows.loc[rows["status"] == "hidden", ["missing", "percent"]].isna().all(axis=None)
-    assert total["missing"] == small + 415
+    assert rows["status"].tolist() == ["hidden", "ok", "ok", "ok"]
+    assert rows["missing"].isna().tolist() == [True, False, False, False]
+    assert pd.isna(total["missing"]) and total["at_least"] == 415 + (1 if small == 2 else 296)
 
 
 @pytest.mark.parametrize("method", ["auto", "complete_case"])
 def test_nothing_tells_one_small_count_from_another(method):
     def shown(count):
-        gaps, *_ = marker_rows(with_counts(S0=count), method=method)
+        # Where they are left out, it is the number analysed that the reader knows.
+        data = with_counts(S0=4).drop(index=range(4 - count if method == "complete_case" else 0))
+        gaps, *_ = marker_rows(data if method == "complete_case" else with_counts(S0=count), method=method)
         colours = figures.gap_map(gaps).figure.axes[0].collections[-1].get_facecolor().tolist()
         return gaps.table.to_csv(), gaps.totals.to_csv(), report.answer(gaps)[0].text, colours
 
@@ -74,17 +82,10 @@ def test_nothing_tells_one_small_count_from_another(method):
 
 def test_a_few_missing_outcomes_do_not_follow_from_the_denominators():
     data = with_counts(S1=50)
-    gaps = describe_gaps(run(data.assign(died=data["died"].mask(data.index < 2)), imputations=2))
+    gaps = gaps_of(run(data.assign(died=data["died"].mask(data.index < 2)), imputations=2))
     outcome = gaps.table[(gaps.table["variable"] == "died") & (gaps.table["study"] == "S0")]
     assert outcome[["n", "missing"]].isna().all(axis=None)
     assert gaps.totals.loc[0, ["n", "missing"]].isna().all()
-
-
-def test_a_hidden_size_does_not_follow_from_a_percentage():
-    data = people((2, 40, 300, 300))
-    _, rows, _ = marker_rows(data.assign(marker=data["marker"].mask(data.index % 4 == 3)), imputations=2)
-    assert rows["missing"].tolist() == [0, 10, 75, 75]
-    assert rows[["n", "percent"]].iloc[1].isna().all()
 
 
 def test_the_checks_show_no_extreme_and_no_few_values():
@@ -129,7 +130,7 @@ def test_many_studies_and_thirty_predictors_fit_the_page():
 def test_nothing_tells_how_few_values_a_study_has():
     def shown(values):
         imputed = run(with_counts(S0=300 - values), imputations=2)
-        gaps = describe_gaps(imputed)
+        gaps = gaps_of(imputed)
         return gaps.table.to_csv(), gaps.totals.to_csv(), words(imputed)
 
     assert shown(1) == shown(4)
@@ -138,7 +139,7 @@ def test_nothing_tells_how_few_values_a_study_has():
 
 @pytest.mark.parametrize(("method", "said"), [("auto", True), ("complete_case", False)])
 def test_performance_is_said_to_assume_every_predictor_where_there_was_imputation(method, said):
-    gaps = describe_gaps(run(with_counts(S0=30), method=method))
+    gaps = gaps_of(run(with_counts(S0=30), method=method))
     assert ("every predictor measured" in report.methods(gaps).text) == said
     assert ("assumes that every predictor is measured" in report.answer(gaps)[0].text) == said
 

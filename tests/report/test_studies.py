@@ -4,12 +4,13 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.characteristics import describe_participants
-from ipdma.analysis.studies import describe_studies, trace_flow
+from ipdma.analysis.studies import describe_changes, describe_studies, trace_flow
 from ipdma.report import studies as report
 from ipdma.report.blocks import Figure, Table
 from ipdma.report.characteristics import characteristics_tables
 from ipdma.report.harmonisation import harmonisation_table
 from tests.data.projects import load, participants, with_cells
+from tests.stages import protected
 
 DATA = participants(300)
 
@@ -40,13 +41,18 @@ def test_the_flow_adds_up_from_the_search_to_the_analysis():
 
 def test_a_small_exclusion_cannot_be_had_by_subtraction():
     cohort = load(with_cells(DATA, "dead", {0: "?", 1: "?"}))
-    table = trace_flow(cohort).table
+    table = protected(trace_flow(cohort), cohort).table
     assert table[["participants_lower", "participants_upper"]].to_numpy().tolist() == [
         [299, 302],
         [1, 4],
         [298, 298],
     ]
-    assert "1 to 4" in harmonisation_table(cohort)[1].shown["Values made missing"].tolist()
+    assert (
+        "1 to 4"
+        in harmonisation_table(protected(describe_changes(cohort), cohort))[1]
+        .shown["Values made missing"]
+        .tolist()
+    )
 
 
 def test_characteristics_agree_with_pandas():
@@ -65,20 +71,22 @@ def test_characteristics_agree_with_pandas():
     )
 
 
-def test_one_tiny_study_takes_the_next_smallest_with_it():
+def test_one_tiny_study_makes_the_total_a_range():
     cohort = load(DATA.assign(centre=np.repeat(["Tiny", "Small", "Large", "Larger"], [1, 49, 100, 150])))
-    assert describe_studies(cohort).table["n"].isna().tolist() == [True, True, False, False]
-    by_study = describe_participants(cohort).by_study.set_index("study")
-    assert by_study.loc[["Tiny", "Small"], ["count", "percent", "mean", "sd"]].isna().all(axis=None)
+    studies = protected(describe_studies(cohort), cohort)
+    assert studies.table["n"].isna().tolist() == [True, False, False, False]
+    assert studies.participants == (300, 303)
+    by_study = protected(describe_participants(cohort), cohort).by_study.set_index("study")
+    assert by_study.loc[["Tiny"], ["count", "percent", "mean", "sd"]].isna().all(axis=None)
     assert by_study.loc["Larger", "status"].eq("ok").all()
 
 
-def test_a_rare_category_and_few_events_are_hidden_with_their_complements():
+def test_a_rare_category_and_few_events_are_hidden_with_their_totals():
     rare = np.isin(DATA.index, [0, 1, *range(100, 130), *range(200, 240)])
     cohort = load(DATA.assign(smoker=rare, dead=np.roll(rare, 3)), predictors=["age", "smoker"])
-    smokers = describe_participants(cohort).by_study.query("variable == 'smoker'")
-    assert smokers["count"].fillna(-1).tolist() == [-1, -1, 40]
-    assert report.study_table(describe_studies(cohort)).shown["Events"].tolist() == [
+    smokers = protected(describe_participants(cohort), cohort).by_study.query("variable == 'smoker'")
+    assert smokers["count"].fillna(-1).tolist() == [-1, 30, 40]
+    assert report.study_table(protected(describe_studies(cohort), cohort)).shown["Events"].tolist() == [
         "*",
         "30",
         "40",

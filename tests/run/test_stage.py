@@ -8,7 +8,7 @@ from ipdma.params import Params
 from ipdma.report.blocks import Export
 from ipdma.run.digests import plain
 from ipdma.run.stage import open_stage
-from tests.report.test_gate import make_cohort
+from tests.disclosure.test_gate import make_cohort
 
 
 def test_a_stage_sees_only_the_settings_that_it_declares(project):

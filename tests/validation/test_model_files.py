@@ -15,6 +15,7 @@ from ipdma.data.published import joined
 from ipdma.errors import DataError, ParamsError
 from ipdma.report.validation import models as report
 from tests.data.raw_values import EVERYTHING, OPEN, derived_by_hand, raw_frame, risk_by_hand, risks, saved
+from tests.stages import protected
 from tests.validation.invented import prepare
 
 NEW = raw_frame(300, seed=1, prefix="V")
@@ -137,8 +138,10 @@ def test_the_report_says_who_is_outside_the_models_range(file):
         AGE_YRS=np.where(NEW.index < 60, high + 1, low), weight=np.where(NEW.index < 2, 900, 80)
     )
     cohort, coverage = prepare(frame.assign(weight=frame["weight"] + NEW.index % 3), {"M": model})
-    outside = outside_ranges(cohort, coverage)
-    pd.testing.assert_series_equal(outside["percent_outside"], pd.Series([20, np.nan]), check_names=False)
+    outside = protected(outside_ranges(cohort, coverage), cohort)
+    pd.testing.assert_series_equal(
+        outside.table["percent_outside"], pd.Series([20, np.nan]), check_names=False
+    )
     assert "For 20% of the participants, AGE_YRS is outside" in report.answer(coverage, outside).text
 
 

@@ -114,7 +114,8 @@ def test_a_true_model_is_likely_to_perform_well_and_an_overfitted_one_is_not():
 
 
 def test_small_studies_are_left_out_by_size_and_not_by_their_own_events():
-    roster = Roster(tuple("abcd"), np.array([1000, 150, 50, 50]), np.array([100, 8, 12, 5]), 5)
+    events = np.array([100, 8, 12, 5])
+    roster = Roster(tuple("abcd"), np.array([1000, 150, 50, 50]), events, events, np.zeros(4, bool), 5)
     assert list(large_enough(roster, np.ones(4, bool))) == [True, True, False, False]
 
 

@@ -126,7 +126,7 @@ def test_each_model_is_tested_in_the_studies_and_participants_that_hold_its_pred
     assert uses["Second"] == ["tested", "lacks a predictor", "tested"]
     assert uses["Third"] == ["developed here", "lacks a predictor", "developed here"]
     assert {name: rows.sum() for name, rows in coverage.rows.items()} == {"First": 360, "Second": 230}
-    first = describe_predictions(cohort, coverage).iloc[0]
+    first = describe_predictions(cohort, coverage).table.iloc[0]
     lp = (-0.6 + 1.1 * A + 0.3 * C)[:120]
     assert_allclose(first[["mean", "sd", "median"]].astype(float), [lp.mean(), lp.std(ddof=1), np.median(lp)])
 

@@ -12,6 +12,7 @@ from ipdma.stats.binary import Binary
 from ipdma.stats.net_benefit import net_benefit
 from ipdma.stats.time_to_event import TimeToEvent
 from ipdma.stats.times import Times
+from tests.stages import protected
 from tests.validation.invented import COX, SURVIVAL, TRUE, from_r, invented_frame, validated
 
 FRAME = invented_frame()
@@ -75,39 +76,9 @@ def test_a_study_that_ends_before_the_horizon_has_no_net_benefit():
     assert curves.table["net_benefit"].notna().sum() > 10
 
 
-def test_no_two_shown_thresholds_enclose_a_small_count():
-    (curves,) = decision_curves(*validated(FRAME, MODEL))
-    assert set(curves.by_study["status"]) == {"ok", "hidden"}
-    for study, rows in curves.by_study.dropna(subset="net_benefit").groupby("study"):
-        own = FRAME[FRAME["study"] == study]
-        counts = own.groupby([np.searchsorted(rows["threshold"], risks(own), "right"), "y"]).size()
-        assert counts.min() >= 5
-
-
-def test_a_threshold_is_never_hidden_in_one_study_alone():
-    (curves,) = decision_curves(*validated(FRAME, MODEL))
-    hidden = curves.by_study["status"].eq("hidden").groupby(curves.by_study["threshold"]).sum()
-    pooled = curves.table.dropna(subset="net_benefit")["threshold"]
-    assert {0, 2} <= set(hidden[pooled])
-    assert 1 not in set(hidden[pooled])
-
-
-def test_a_hidden_count_does_not_follow_from_the_pooled_curve():
-    frame = FRAME.assign(y=FRAME["y"].mask(FRAME["study"] == "S0", FRAME.index < 3).astype(int))
-    (curves,) = decision_curves(*validated(frame, MODEL))
-    assert not curves.in_pool[0]
-    assert (
-        curves.by_study.query("study == 'S0'")
-        .select_dtypes("float")
-        .drop(columns="threshold")
-        .isna()
-        .all(axis=None)
-    )
-
-
 def test_a_subgroup_is_validated_as_if_it_were_all_the_data():
     subgroups = {"group": (), "noise": (-0.5, 0.5)}
-    table = subgroup_performance(*validated(FRAME, MODEL, subgroups=subgroups), subgroups)
+    table = subgroup_performance(*validated(FRAME, MODEL, subgroups=subgroups), subgroups).table
     members = {"One": FRAME["group"] == "One", "-0.5 to under 0.5": FRAME["noise"].between(-0.5, 0.5, "left")}
     for name, rows in members.items():
         found = table[table["subgroup"] == name]
@@ -115,14 +86,15 @@ def test_a_subgroup_is_validated_as_if_it_were_all_the_data():
         assert (found["participants"] == rows.sum()).all()
 
 
-def test_a_subgroup_with_few_events_is_hidden_with_the_one_that_would_give_it_away():
+def test_a_subgroup_with_few_events_is_hidden_and_the_others_are_rounded():
     rare = FRAME.index.isin([*FRAME.index[FRAME["y"] == 1][:2], *FRAME.index[FRAME["y"] == 0][:40]])
     frame = FRAME.assign(group=FRAME["group"].mask(rare, "Rare"))
-    table = subgroup_performance(*validated(frame, MODEL, subgroups="group"), {"group": ()})
-    hidden = table[table["status"] == "hidden"]
-    assert "Rare" in set(hidden["subgroup"])
-    assert hidden["subgroup"].nunique() == 2
-    assert hidden[["participants", "estimate", "lower", "tau"]].isna().all(axis=None)
+    cohort, models = validated(frame, MODEL, subgroups="group")
+    table = protected(subgroup_performance(cohort, models, {"group": ()}), cohort).table
+    hidden = table["status"] == "hidden"
+    assert set(table["subgroup"][hidden]) == {"Rare"}
+    assert table.loc[hidden, ["estimate", "lower", "tau"]].isna().all(axis=None)
+    assert (table.loc[~hidden, "rounded_to"] >= 0.005).all()
 
 
 def test_low_risk_of_bias_and_leaving_one_out_equal_analyses_of_those_studies():
@@ -132,7 +104,7 @@ def test_low_risk_of_bias_and_leaving_one_out_equal_analyses_of_those_studies():
         "S0": low.model_copy(update={"outcome": "high"})
     }
     expected, limits = headline(FRAME[FRAME["study"] != "S0"]), ["estimate", "lower", "upper"]
-    assert_allclose(low_risk_performance(cohort, models, ratings)[limits].tail(3), expected, atol=1e-9)
+    assert_allclose(low_risk_performance(cohort, models, ratings).table[limits].tail(3), expected, atol=1e-9)
     sensitivity = study_sensitivity(cohort, models, [], {})
     without = [one.table.set_index("study").loc["S0", limits] for one in sensitivity.influence]
     assert_allclose(np.array(without, float), expected, atol=1e-9)

@@ -17,6 +17,7 @@ from ipdma.data.coding import terms_of
 from ipdma.data.equation import Equation
 from ipdma.data.model_file import SavedModel, model_of
 from ipdma.params.validate import Updating
+from tests.stages import protected
 from tests.validation.invented import COX, MODELS, SURVIVAL, TRUE, from_r, invented_frame, validated
 
 FRAME = invented_frame()
@@ -190,4 +191,4 @@ def test_a_local_model_is_the_posterior_mode_and_mends_calibration(tmp_path):
     assert local.after.performance.pooled("citl").tau < 0.1
 
     hidden = replace(cohort, min_cell_count=int(np.sort(cohort.roster.rarer)[1]))
-    assert len(local_models(hidden, models, 2, seed=1)[0].saved.groups) == 5
+    assert len(protected(local_models(hidden, models, 2, seed=1), hidden)[0].saved.groups) == 5

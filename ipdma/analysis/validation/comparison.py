@@ -1,7 +1,7 @@
 """Models head to head, in the same participants."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import combinations
 
 import numpy as np
@@ -11,10 +11,11 @@ from ipdma.analysis.performance import POOLED_COLUMNS, Validated
 from ipdma.analysis.result import Result
 from ipdma.analysis.validation.performance import banded, gives_risks, pooled_rows, revalidate, with_points
 from ipdma.data.cohort import Cohort
-from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN, Roster
+from ipdma.data.published import Model
+from ipdma.data.roster import Roster, with_status
 from ipdma.errors import ParamsError
 from ipdma.params.text import some
-from ipdma.stats.meta import Pooled, pool
+from ipdma.stats.meta import pool
 from ipdma.stats.performance import FEW_EVENTS, MEASURES, pool_by_size
 from ipdma.stats.rubin import combine_estimates
 from ipdma.stats.scales import IDENTITY
@@ -25,6 +26,8 @@ class Differences(Result):
     table: pd.DataFrame
     """`model` less `reference`, pooled, for c and the Brier score."""
     by_study: pd.DataFrame
+    roster: Roster
+    is_cross_validated: bool
 
 
 @dataclass(frozen=True, repr=False)
@@ -74,7 +77,7 @@ def compare_models(
         return None
     rows = shared_rows(chosen)
     shared = with_points(cohort, [revalidate(cohort, model, rows) for model in chosen])
-    shared.sort(key=lambda model: -np.nan_to_num(model.performance.pooled("c").estimate))
+    shared.sort(key=lambda model: -model.performance.standing)
     table = pooled_rows(shared)
     shortfalls = [MEASURES[row.measure].shortfall(row.estimate) for row in table.itertuples()]
     table["rank"] = pd.Series(shortfalls).round(10).groupby(table["measure"]).rank(method="min")
@@ -110,7 +113,13 @@ def paired_differences(cohort: Cohort, models: Sequence[Validated]) -> Differenc
             pooled.append(
                 names | _pooled_difference(estimate, se, measure, roster, level, cohort.classical_intervals)
             )
-    return Differences(pd.DataFrame(pooled), roster.withhold(pd.concat(by_study, ignore_index=True)))
+    each = pd.concat(by_study, ignore_index=True)
+    return Differences(
+        with_status(pd.DataFrame(pooled)),
+        with_status(each),
+        roster,
+        not all(isinstance(model.scorer, Model) for model in models),
+    )
 
 
 def _study_covariances(
@@ -141,7 +150,4 @@ def _pooled_difference(
         pooled = pool_by_size(values, ses, sizes, IDENTITY, level, classical)
     else:
         pooled = pool(values, ses, level, classical=classical)
-    alone = pooled.n_studies == 1 and roster.protected.any()
-    numbers = asdict(Pooled(1) if alone else pooled)
-    status = HIDDEN if alone else SHOWN if np.isfinite(pooled.estimate) else NOT_ESTIMABLE
-    return {name: numbers[name] for name in (*POOLED_COLUMNS, "n_studies")} | {"status": status}
+    return {name: getattr(pooled, name) for name in (*POOLED_COLUMNS, "n_studies")}

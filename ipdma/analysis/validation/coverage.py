@@ -10,7 +10,7 @@ from ipdma.analysis.performance import scored_sample
 from ipdma.analysis.result import Result
 from ipdma.data.cohort import Cohort
 from ipdma.data.published import Declared, Model, published_models
-from ipdma.data.roster import HIDDEN, SHOWN, Roster
+from ipdma.data.roster import SHOWN, Roster
 from ipdma.errors import DataError
 from ipdma.params.validate import PublishedModel
 
@@ -91,12 +91,16 @@ def scorable(cohort: Cohort, model: Model, rows: np.ndarray) -> np.ndarray:
     return usable
 
 
-def describe_predictions(cohort: Cohort, coverage: Coverage) -> pd.DataFrame:
-    """Mean, SD and quartiles of each linear predictor in each study, averaged over the imputations.
+@dataclass(frozen=True, repr=False)
+class Predictions(Result):
+    table: pd.DataFrame
+    """model, study, mean, sd, q1, median, q3, status."""
+    tested: tuple[tuple[Model, Roster], ...]
 
-    They are hidden unless a quarter of the study reaches `min_cell_count`.
-    """
-    parts = []
+
+def describe_predictions(cohort: Cohort, coverage: Coverage) -> Predictions:
+    """Mean, SD and quartiles of each linear predictor in each study, averaged over the imputations."""
+    parts, where = [], []
     for model in coverage.tested:
         tested = cohort.restricted(coverage.rows[model.name])
         imputed = []
@@ -107,8 +111,7 @@ def describe_predictions(cohort: Cohort, coverage: Coverage) -> pd.DataFrame:
                 [[lp.mean(), lp.std(ddof=len(lp) > 1), *np.quantile(lp, [0.25, 0.5, 0.75])] for lp in lps]
             )
         part = pd.DataFrame(np.mean(imputed, axis=0), columns=["mean", "sd", "q1", "median", "q3"])
-        hidden = tested.roster.n < 4 * cohort.min_cell_count
-        part.loc[hidden] = np.nan
+        where.append((model, tested.roster))
         names = pd.DataFrame({"model": model.name, "study": tested.studies})
-        parts.append(names.join(part).assign(status=np.where(hidden, HIDDEN, SHOWN)))
-    return pd.concat(parts, ignore_index=True)
+        parts.append(names.join(part).assign(status=SHOWN))
+    return Predictions(pd.concat(parts, ignore_index=True), tuple(where))

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.performance import POOLED_COLUMNS, Validated
-from ipdma.analysis.result import Result
+from ipdma.analysis.result import Result, standings
 from ipdma.analysis.validation.comparison import Differences, comparable, paired_differences, shared_rows
 from ipdma.analysis.validation.coverage import scorable
 from ipdma.analysis.validation.performance import revalidate
@@ -18,7 +18,7 @@ from ipdma.data.cohort import Cohort
 from ipdma.data.equation import Equation
 from ipdma.data.model_file import SavedModel, model_of
 from ipdma.data.published import Declared, Model, joined, plain_term
-from ipdma.data.roster import NOT_ESTIMABLE, SHOWN
+from ipdma.data.roster import Roster, with_status
 from ipdma.errors import FitError
 from ipdma.stats.meta import Pooled
 from ipdma.stats.scales import LOG
@@ -42,9 +42,14 @@ class Stack(Result):
 class AddedValue(Result):
     table: pd.DataFrame
     """model, marker, measure, its cross-validated value `without` and `with` it, and the difference."""
+    standing: pd.Series
+    """Of the differences."""
     effects: pd.DataFrame
     """model, marker, term, and its odds or hazard ratio given the model's linear predictor."""
     by_study: pd.DataFrame
+    rosters: Mapping[tuple[str, str], Roster]
+    """For each model and marker that was assessed."""
+    codings: Mapping[tuple[str, str], Coding]
     skipped: Mapping[tuple[str, str], str]
     """The reason for each model and marker that could not be assessed."""
     level: float
@@ -67,7 +72,7 @@ def stack_models(
     except FitError as error:
         return str(error)
     singles = [revalidate(cohort, one, rows) for one in chosen]
-    best = max(singles, key=lambda one: np.nan_to_num(one.performance.pooled("c").estimate))
+    best = max(singles, key=lambda one: one.performance.standing)
     table = _weights_table(["intercept", *(model.name for model in models)], fitted, shared)
     studies = [*(study for model in models for study in model.developed_in), *shared.studies]
     saved = model_of(shared, *_without_zeros(coding, fitted.equation(shared)), studies, level)
@@ -94,6 +99,7 @@ def added_value(
 ) -> AddedValue:
     """Each recalibrated model against the same with the marker, both cross-validated in the same folds."""
     level, pooled, effects, by_study, skipped = validated[0].performance.level, [], [], [], {}
+    rosters, codings = {}, {}
     for marker in markers:
         variable = cohort.variables.get(marker)
         terms = terms_of(variable) if variable else [plain_term(marker, cohort, declared)]
@@ -110,6 +116,7 @@ def added_value(
             for name, fitted in {"without": without, "with": extended}.items():
                 table[name] = [fitted.validated.performance.pooled(key).estimate for key in table["measure"]]
             pooled.append(table)
+            rosters[one.name, label], codings[one.name, label] = differences.roster, extended.coding
             by_study.append(differences.by_study.assign(**names).drop(columns="reference"))
             pooled_weights = extended.pooled_weights(cohort.restricted(extended.validated.rows))
             effects.append(_marker_ratios(terms, pooled_weights[2:]).assign(**names))
@@ -117,13 +124,15 @@ def added_value(
         pd.concat(parts, ignore_index=True) if parts else pd.DataFrame()
         for parts in (pooled, effects, by_study)
     )
-    return AddedValue(table, ratios, each, skipped, level)
+    return AddedValue(
+        table, standings(table.get("estimate", pd.Series())), ratios, each, rosters, codings, skipped, level
+    )
 
 
 def _marker_ratios(terms: Sequence[Term], pooled: Sequence[Pooled]) -> pd.DataFrame:
     table = pd.DataFrame([asdict(one.natural(LOG)) for one in pooled])[[*POOLED_COLUMNS, "n_studies"]]
     table.insert(0, "term", [term.label for term in terms])
-    return table.assign(status=np.where(table["estimate"].notna(), SHOWN, NOT_ESTIMABLE))
+    return with_status(table)
 
 
 def _with_and_without(

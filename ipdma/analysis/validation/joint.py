@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.performance import Validated, scored_sample
-from ipdma.analysis.result import Result
+from ipdma.analysis.result import Result, standings
 from ipdma.analysis.validation.performance import gives_risks, large_enough
 from ipdma.data.cohort import Cohort
-from ipdma.data.roster import NOT_ESTIMABLE, SHOWN
+from ipdma.data.roster import NOT_ESTIMABLE, SHOWN, Roster
 from ipdma.parallel import generator, map_tasks
 from ipdma.params.validate import GoodPerformance
 from ipdma.stats.joint_performance import Bivariate, correlation, pool_pairs, resampled_scores
@@ -27,10 +27,15 @@ FEWEST_STUDIES = 3
 class JointPerformance(Result):
     table: pd.DataFrame
     """For each model and `measure` of calibration: the pooled pair, its correlations and `probability`."""
+    standing: pd.Series
+    """Of the probabilities."""
     fits: Mapping[tuple[str, str], Bivariate]
+    rosters: Mapping[str, Roster]
+    """For each model."""
     good: GoodPerformance
     level: float
-    failed_resamples: int
+    some_failed: bool
+    """Whether a resample gave no estimate. How many did would say how few events a study has."""
     classical_intervals: bool
 
 
@@ -41,7 +46,7 @@ def joint_performance(
     with_risks = list(filter(gives_risks, models))
     if not with_risks or len(cohort.studies) == 1:
         return None
-    records, fits, failed = [], {}, 0
+    records, fits, failed = [], {}, False
     for model in with_risks:
         scores, roster = model.performance.scores, model.performance.roster
         logit_c, logit_se = LOGIT.to_link(scores.values["c"], scores.ses["c"])
@@ -50,7 +55,7 @@ def joint_performance(
         if large.sum() >= FEWEST_STUDIES:
             tested = cohort.restricted(model.rows).only(large)
             resampled[large] = _resample(tested, model, good.resamples, seed)
-            failed += int(np.isnan(resampled[large, :, :2]).any(axis=2).sum())
+            failed |= bool(np.isnan(resampled[large, :, :2]).any())
         for column, measure in enumerate(CALIBRATION, start=1):
             within = np.array([correlation(study[:, 0], study[:, column]) for study in resampled])
             eligible = large & is_poolable(scores.values[measure], scores.ses[measure])
@@ -68,7 +73,10 @@ def joint_performance(
                 record |= _summary(fit, level) | {"within_correlation": within[used].mean()}
                 record["probability"] = fit.probability(LOGIT.link(good.c), getattr(good, measure))
             records.append(record | {"status": SHOWN if "probability" in record else NOT_ESTIMABLE})
-    return JointPerformance(pd.DataFrame(records), fits, good, level, failed, cohort.classical_intervals)
+    rosters = {model.name: model.performance.roster for model in with_risks}
+    table = pd.DataFrame(records)
+    standing = standings(-table.get("probability", pd.Series()))
+    return JointPerformance(table, standing, fits, rosters, good, level, failed, cohort.classical_intervals)
 
 
 def _resample(cohort: Cohort, model: Validated, resamples: int, seed: int) -> np.ndarray:

@@ -13,6 +13,7 @@ from ipdma.data.cohort import Cohort
 from ipdma.data.equation import Equation
 from ipdma.data.model_file import SavedModel, model_of
 from ipdma.data.published import Model
+from ipdma.data.roster import with_status
 from ipdma.parallel import map_tasks
 from ipdma.stats.mixed import posterior_modes
 from ipdma.stats.rubin import combine_vectors
@@ -26,7 +27,7 @@ class LocalModels:
     coefficients: pd.DataFrame
     """study, term, label, prior, prior_sd, estimate, se, status."""
     saved: SavedModel | None
-    """An equation for each study that is not protected."""
+    """An equation for each study."""
     n_folds: int
 
 
@@ -74,12 +75,9 @@ def _localise(
         tables.append(
             pd.DataFrame(names | before_data | {"estimate": mode, "se": np.sqrt(np.diag(covariance))})
         )
-        if not cohort.roster.protected[at]:
-            numbers = {"coefficients": mode.tolist(), "covariance": covariance.tolist()}
-            equations.append(
-                Equation(group=study, horizon=cohort.endpoint.predicted_at, n_studies=1, **numbers)
-            )
+        numbers = {"coefficients": mode.tolist(), "covariance": covariance.tolist()}
+        equations.append(Equation(group=study, horizon=cohort.endpoint.predicted_at, n_studies=1, **numbers))
     studies = [*model.developed_in, *cohort.studies]
-    saved = model_of(cohort, model.coding, equations, studies, level, "study") if equations else None
-    table = cohort.roster.withhold(pd.concat(tables, ignore_index=True), ["estimate", "se"])
+    saved = model_of(cohort, model.coding, equations, studies, level, "study")
+    table = with_status(pd.concat(tables, ignore_index=True))
     return LocalModels(before, after, table, saved, folds)

@@ -9,6 +9,7 @@ import pandas as pd
 from ipdma.analysis.calibration import CalibrationCurves, calibration_curves
 from ipdma.analysis.performance import Performance, Scorer, Validated, assess
 from ipdma.analysis.validation.coverage import Coverage
+from ipdma.data.coding import Coding
 from ipdma.data.cohort import Cohort
 from ipdma.data.published import Model
 from ipdma.data.roster import Roster
@@ -23,9 +24,25 @@ class _Ranks:
 
     scorer: Scorer
 
+    @property
+    def coding(self) -> Coding:
+        return self.scorer.coding
+
     def linear_predictor(self, cohort: Cohort, frame: pd.DataFrame) -> np.ndarray:
         distinct, ranks = np.unique(self.scorer.linear_predictor(cohort, frame), return_inverse=True)
         return ranks / len(distinct)
+
+
+@dataclass(frozen=True)
+class _AsBefore:
+    """Scores participants as members of their own studies, after those have been merged."""
+
+    scorer: Scorer
+    coding: Coding
+    cohort: Cohort
+
+    def linear_predictor(self, cohort: Cohort, frame: pd.DataFrame) -> np.ndarray:
+        return self.scorer.linear_predictor(self.cohort, frame)
 
 
 def validate(
@@ -72,6 +89,16 @@ def revalidate(cohort: Cohort, model: Validated, rows: np.ndarray) -> Validated:
     if np.array_equal(rows & cohort.analysed, model.rows & cohort.analysed):
         return model
     return validate(cohort, model.name, model.scorer, rows, model.performance.level, gives_risks(model))
+
+
+def validate_together(cohort: Cohort, model: Validated, among: np.ndarray) -> pd.DataFrame:
+    """Rows like `Performance.by_study`, for some of the model's studies as one sample."""
+    tested, performance = cohort.restricted(model.rows), model.performance
+    scorer, merged = _AsBefore(model.scorer, model.scorer.coding, tested.only(among)), tested.merged(among)
+    rows = validate(
+        merged, "", scorer, merged.analysed, performance.level, gives_risks(model)
+    ).performance.by_study
+    return rows[rows["measure"].isin(performance.measures)]
 
 
 def gives_risks(model: Validated) -> bool:

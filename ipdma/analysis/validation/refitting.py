@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.final_model import equation_of
-from ipdma.analysis.global_model import FEWEST_FOR_RANDOM_EFFECTS
+from ipdma.analysis.global_model import suits_intercept_per_study
 from ipdma.analysis.performance import Validated
 from ipdma.analysis.validation.performance import validate
 from ipdma.analysis.varying import fit_varying
@@ -69,13 +69,13 @@ class Refit:
 
 
 def structure_of(cohort: Cohort) -> Structure:
-    return Structure("common_effect", per_study_intercepts=len(cohort.studies) < FEWEST_FOR_RANDOM_EFFECTS)
+    return Structure("common_effect", per_study_intercepts=suits_intercept_per_study(cohort))
 
 
 def require_events(cohort: Cohort) -> None:
-    roster, fewest = cohort.roster, max(FEW_EVENTS, cohort.min_cell_count)
+    roster = cohort.roster
     events = roster.predicted_events.sum()
-    if min(events, roster.n.sum() - events) < fewest or roster.protected.all():
+    if min(events, roster.n.sum() - events) < FEW_EVENTS:
         raise FitError("Its studies hold too few events or non-events.")
     if roster.case_control.all():
         raise FitError("Its studies are all case-control samples, which give no baseline risk.")

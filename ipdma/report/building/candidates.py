@@ -53,7 +53,7 @@ def by_outcome_table(described: ByOutcome) -> Table:
         if row.statistic == MEAN:
             return numbers.with_se(row.mean, row.sd, numbers.digits_for([row.sd / 5]) - 1)
         percent = numbers.percent(row.percent / 100)
-        return f"{numbers.count(row.n)} ({percent})" if described.totals else percent
+        return percent if pd.isna(row.n) else f"{numbers.count(row.n)} ({percent})"
 
     lines = []
     table = described.table.assign(cell=cells(described.table, write))
@@ -71,13 +71,11 @@ def by_outcome_table(described: ByOutcome) -> Table:
             f"{text}\n(n = {numbers.count(n)})" for text, n in zip(headings, described.totals, strict=True)
         ]
     note = sentences(
-        f"Mean (standard deviation) or {'number (percentage)' if described.totals else 'percentage'},",
+        "Mean (standard deviation) or number (percentage),",
         "before any imputation and in all studies together.",
         described.endpoint.counted and f"The outcome is an event{described.endpoint.counted}.",
-        not described.totals and "Counts are left out, since they would give away a small study’s events.",
-        (table["status"] == HIDDEN).any()
-        and f"{numbers.WITHHELD} Hidden: a count below {described.min_cell_count}, or one that would help "
-        "to reveal such a count in one study.",
+        (table["n"].isna() & table["percent"].notna()).any()
+        and "Where the numbers would give a small count back, only approximate percentages are given.",
     )
     shown = pd.DataFrame(lines, columns=["Candidate", *headings])
     caption = "Candidate predictors by outcome."
@@ -97,8 +95,6 @@ def value_table(value: PrognosticValue) -> Table:
         f"k, studies that could estimate it; {ratio}, {value.endpoint.ratio}; CI, confidence",
         f"interval; PI, prediction interval for a new study. Adjusted for {_adjustment(value)}.",
         (value.table["status"] == NOT_ESTIMABLE).any() and "No study could estimate a row with k = 0.",
-        (value.table["status"] == HIDDEN).any()
-        and f"{numbers.WITHHELD} Hidden, because it rests on one study with small counts.",
     )
     caption = (
         f"Prognostic value of each candidate, by {'one' if value.one_stage else 'two'}-stage meta-analysis."
@@ -112,7 +108,17 @@ def value_figure(value: PrognosticValue) -> list[Text | Figure]:
     panels = []
     for name, own in value.table.groupby("analysis", sort=False):
         estimate, lower, upper = own[["estimate", "lower", "upper"]].to_numpy(float).T
-        panels.append(Panel(str(name).capitalize(), estimate, lower, upper, reference=1, log=True))
+        panels.append(
+            Panel(
+                str(name).capitalize(),
+                estimate,
+                lower,
+                upper,
+                reference=1,
+                log=True,
+                hidden=(own["status"] == HIDDEN).to_numpy(),
+            )
+        )
     ratios = f"{value.endpoint.ratio}s"
     caption = (
         f"Pooled {ratios} of the candidates, with {numbers.level_label(value.level)} confidence intervals."

@@ -9,20 +9,20 @@ from ipdma.analysis.building.sample_size import Adequacy
 from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Export, Table, Text, ref
 from ipdma.report.building.methods import anticipated
+from ipdma.report.flow_diagram import bounded
 from ipdma.report.tables import sentences
 from ipdma.stats.building.sample_size import MARGIN, OPTIMISM, SHRINKAGE
 
 
 def sample_size(adequacy: Adequacy) -> list[Text | Export]:
     needs = [numbers.count(n) for n in adequacy.table["participants"]]
-    at_least = "" if adequacy.exact else "at least "
     text = sentences(
         f"For {numbers.counted(adequacy.parameters, 'predictor parameter')} and {anticipated(adequacy)}, it "
         f"takes {needs[0]} participants to keep the expected shrinkage within "
         f"{numbers.percent(1 - SHRINKAGE)},",
         f"{needs[1]} to keep the optimism in R² within {OPTIMISM:g}, and {needs[2]} to estimate the overall "
-        f"risk to within {100 * MARGIN:g} percentage points. There were {numbers.count(adequacy.n)} "
-        f"participants and {at_least}{numbers.counted(adequacy.events, 'event')}, or "
+        f"risk to within {100 * MARGIN:g} percentage points. There were {bounded(adequacy.participants)} "
+        f"participants and {bounded(adequacy.events, 'event')}, or "
         f"{_per_parameter(adequacy)}.",
         "These minimums treat the participants as one population, so heterogeneity between studies calls "
         "for more.",
@@ -109,8 +109,8 @@ def bootstrap_table(built: BuiltModel) -> Table | None:
 def answer(built: BuiltModel, adequacy: Adequacy) -> Answer:
     recipe, table = built.recipe, built.table
     size = (
-        f"The {numbers.count(adequacy.n)} participants "
-        f"{'meet' if adequacy.n >= adequacy.needed else 'fall short of'} the minimum of "
+        f"The {bounded(adequacy.participants)} participants "
+        f"{'meet' if adequacy.participants[0] >= adequacy.needed else 'fall short of'} the minimum of "
         f"{numbers.count(adequacy.needed)}, with {_per_parameter(adequacy)}."
     )
     first = f"The model has {numbers.counted(len(recipe.variables), 'prespecified predictor')}."

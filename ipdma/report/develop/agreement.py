@@ -5,7 +5,6 @@ from itertools import combinations
 
 import matplotlib.figure
 import numpy as np
-import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
@@ -30,8 +29,8 @@ def methods(own: Agreement | None) -> Method | None:
         f"were compared pair by pair {cite('steyerberg2019')}. The comparison was repeated after shifting "
         "each model’s intercept so that all gave the same mean risk, which leaves only the differences in "
         "predictor effects.",
-        len(own.studies) < own.n_studies
-        and f"It covers {len(own.studies)} studies: up to {MOST_STUDIES} with most events, of those with at "
+        own.n_compared < own.n_studies
+        and f"It covers {own.n_compared} studies: up to {MOST_STUDIES} with most events, of those with at "
         f"least {FEW_EVENTS} events and non-events and half of the coefficients.",
         own.completed
         and "Pooled values stand in for coefficients that "
@@ -41,17 +40,17 @@ def methods(own: Agreement | None) -> Method | None:
 
 
 def figure(own: Agreement | None, same_baseline: Agreement | None, endpoint: Endpoint) -> list[Block]:
-    if own is None or same_baseline is None:
+    if own is None or same_baseline is None or own.table.empty:
         return []
     own_top, same_top = (numbers.percent(one.highest_risk) for one in (own, same_baseline))
     top = own_top if own_top == same_top else f"{own_top} below the diagonal and {same_top} above it"
     caption = (
         f"Risks{endpoint.when} that each pair of studies’ models predict for the same "
-        f"{numbers.count(own.n_participants)} participants. Below the diagonal, each model has its own "
+        "participants. Below the diagonal, each model has its own "
         "baseline risk. Above it, all are shifted to the same mean risk, so that only their effects "
         f"differ. Each panel sets the column’s model (across) against the row’s (up), from 0% to {top}. "
-        "Darker bins hold more participants, bins with very few are blank, the line is perfect agreement "
-        "and the number is the correlation."
+        "Darker bins hold more participants, bins with none or very few are blank, the line is perfect "
+        "agreement and the number is the correlation."
     )
     alt = (
         "A matrix of density plots comparing the risks predicted by each pair of studies, with their "
@@ -71,33 +70,27 @@ def answer(own: Agreement | None, same_baseline: Agreement | None) -> Answer:
             "Fewer than two studies have enough events and predictors for their own models to be compared."
         )
 
-    def points(values: pd.Series) -> str:
-        return numbers.number(100 * values.median(), 1)
+    def points(result: Agreement, statistic: str = "median") -> str:
+        return numbers.number(100 * result.summary.loc[statistic, "mean_difference"], 1)
 
-    pairs, correlation = own.table, own.table["correlation"]
-    median = numbers.number(correlation.median())
-    if len(pairs) > 1:
-        median = (
-            f"median correlation of {median} (range {numbers.interval(correlation.min(), correlation.max())})"
-        )
-    else:
-        median = f"correlation of {median}"
+    correlation, several = own.summary["correlation"], own.n_compared > 2
+    median = f"correlation of {numbers.number(correlation['median'])}"
+    if several:
+        median = f"median {median} (range {numbers.interval(correlation['min'], correlation['max'])})"
     text = sentences(
-        "For the same participant, two studies’ models typically differed by "
-        f"{points(pairs['mean_difference'])} percentage points of risk, and by "
-        f"{points(same_baseline.table['mean_difference'])} once they had the same baseline risk.",
+        f"For the same participant, two studies’ models typically differed by {points(own)} percentage "
+        f"points of risk, and by {points(same_baseline)} once they had the same baseline risk.",
         correlation.notna().any() and f"Their predictions had a {median}.",
-        len(own.studies) < own.n_studies
-        and f"This compares {len(own.studies)} of the {numbers.count(own.n_studies)} studies.",
+        own.n_compared < own.n_studies
+        and f"This compares {own.n_compared} of the {numbers.count(own.n_studies)} studies.",
     )
-    furthest = pairs.loc[pairs["mean_difference"].idxmax()]
     detail = (
         "These are medians, over pairs of studies, of the mean absolute difference. The models of "
-        f"{numbers.study_name(furthest['first'])} and {numbers.study_name(furthest['second'])} were "
-        f"furthest apart, at {numbers.number(100 * furthest['mean_difference'], 1)} points."
+        f"{numbers.listed(map(numbers.study_name, own.furthest))} were furthest apart, at "
+        f"{points(own, 'max')} points."
     )
     noise = "Some of each difference is sampling error, the more so for small studies."
-    return Answer(text, sentences(len(pairs) > 1 and detail, noise), covers=["heterogeneity_results"])
+    return Answer(text, sentences(several and detail, noise), covers=["heterogeneity_results"])
 
 
 def _draw(own: Agreement, same_baseline: Agreement) -> matplotlib.figure.Figure:

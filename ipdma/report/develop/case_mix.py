@@ -1,5 +1,7 @@
 """Is the case mix alike?"""
 
+from typing import Any
+
 import pandas as pd
 
 from ipdma.analysis.case_mix import CaseMix
@@ -7,9 +9,10 @@ from ipdma.data.roster import HIDDEN
 from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Method, Table, cite
 from ipdma.report.kinds import words
-from ipdma.report.studies import printed_note, studies_with_results
-from ipdma.report.tables import cells, sentences
+from ipdma.report.studies import largest_note, printed_studies
+from ipdma.report.tables import marks_note, sentences
 from ipdma.stats.membership import ROWS_PER_TERM
+from ipdma.stats.performance import FEW_EVENTS
 
 # Below this, the membership model fits a study's noise and its c statistic is too high.
 SMALL_FOR_MEMBERSHIP = 50
@@ -32,9 +35,10 @@ def methods(mix: CaseMix) -> Method:
 
 def table(mix: CaseMix) -> Table:
     def column(name: str) -> list[str]:
-        return cells(mix.table, lambda row: numbers.number(getattr(row, name)))
+        hidden = mix.table[name].isna() & (mix.table["status"] == HIDDEN)
+        return list(mix.table[name].map(numbers.number).mask(hidden, numbers.WITHHELD))
 
-    def events(row: pd.Series) -> str:
+    def events(row: Any) -> str:
         if pd.isna(row.events):
             return numbers.WITHHELD
         share = (
@@ -45,7 +49,7 @@ def table(mix: CaseMix) -> Table:
     shown = pd.DataFrame(
         {
             ("", "Study"): mix.table["study"],
-            ("", "Events"): cells(mix.table, events),
+            ("", "Events"): list(map(events, mix.table.itertuples())),
             ("Single fit’s LP", "Mean"): column("lp_mean"),
             ("Single fit’s LP", "SD"): column("lp_sd"),
             ("Own model’s LP", "Mean"): column("own_lp_mean"),
@@ -54,52 +58,67 @@ def table(mix: CaseMix) -> Table:
             ("Membership c", "Without"): column("membership_c_predictors"),
         }
     )
+    printed = printed_studies(mix.roster)
     note = sentences(
         "LP, linear predictor; SD, standard deviation. The single fit is one model for all studies, so its "
         "LP reflects case mix alone; a study’s own model also reflects that study’s effects.",
-        printed_note(mix.table, mix.roster, "case_mix"),
-        (mix.table["events"].isna() & (mix.table["status"] != HIDDEN)).any()
-        and f"Events alone are hidden ({numbers.WITHHELD}) where very few came after the horizon.",
+        marks_note(mix.table[printed]),
+        largest_note(mix.roster, "case_mix"),
     )
     caption = "Outcome, spread of predicted risk, and how well each study can be told from the others."
-    return Table(
-        "case_mix", caption, mix.table, shown[studies_with_results(mix.roster)], note, covers=["case_mix"]
-    )
+    return Table("case_mix", caption, mix.table, shown[printed], note, covers=["case_mix"])
 
 
 def answer(mix: CaseMix) -> Answer:
-    shown = mix.table.dropna(subset=["n", "membership_c"]).set_index("study")
-    large = shown[shown["n"] >= SMALL_FOR_MEMBERSHIP]
-    rows = large if len(large) > 1 else shown
-    if len(rows) < 2 or rows["lp_sd"].isna().all():
-        return Answer(
-            "The studies are too small for their case mix to be compared without giving counts away."
-        )
-
-    among = (
-        f" among the {len(rows)} studies that are neither tiny nor hidden"
-        if len(rows) < len(mix.table)
+    """From the studies that are large enough to judge, so that hiding small ones changes nothing."""
+    table = mix.table.set_index("study")
+    large = mix.roster.n >= SMALL_FOR_MEMBERSHIP
+    with_events = large & (mix.roster.rarer >= FEW_EVENTS) & table["membership_c"].notna()
+    if with_events.sum() > 1:
+        rows, membership = table[with_events], "membership_c"
+        which = f"with at least {SMALL_FOR_MEMBERSHIP} participants and {FEW_EVENTS} events and non-events"
+    else:
+        fewest = SMALL_FOR_MEMBERSHIP if large.sum() > 1 else FEW_EVENTS
+        rows, membership = table[mix.roster.n >= fewest], "membership_c_predictors"
+        which = f"with at least {fewest} participants"
+    rows = rows.dropna(subset=membership)
+    if len(rows) < 2:
+        return Answer("The studies are too small for their case mix to be compared.")
+    among = f" among the {len(rows)} studies {which}" if len(rows) < len(table) else ""
+    spreads = rows["lp_sd"].dropna()
+    spread = (
+        f"The standard deviation of the linear predictor {_range(spreads, mix.standing['lp_sd'])}"
+        if len(spreads) > 1
         else ""
     )
-    spread = f"The standard deviation of the linear predictor {_range(rows['lp_sd'])}"
-    shares = f"The share of participants with an event {_range(rows['events'] / rows['n'], numbers.percent)}"
+    if spread and len(spreads) < len(rows):
+        spread += ", where it can be shown"
     # Under censoring, that share mostly reflects follow-up, and with case-control samples the design.
-    shows_risk = not (mix.endpoint.is_censored or mix.roster.case_control.any())
-    first = shares if shows_risk else spread
-    text = (
-        f"{first}{among}. The membership c statistic, which is 0.5 for a study just like the rest, "
-        f"{_range(rows['membership_c'])}."
+    shows_risk = membership == "membership_c" and not (
+        mix.endpoint.is_censored or mix.roster.case_control.any()
+    )
+    shares = (rows["events"] / rows["n"]).astype(float)
+    first = (
+        f"The share of participants with an event {_range(shares, shares, numbers.percent)}"
+        if shows_risk
+        else spread
+    )
+    text = sentences(
+        first and f"{first}{among}.",
+        "The membership c statistic, which is 0.5 for a study just like the rest, "
+        f"{_range(rows[membership], mix.standing[membership])}{'' if first else among}.",
     )
     detail = sentences(
-        shows_risk and f"{spread}.",
+        shows_risk and spread and f"{spread}.",
         "A wider spread gives a higher c statistic in validation, even when the effects are the same.",
     )
     return Answer(text, detail)
 
 
-def _range(values: pd.Series, write: numbers.Writer = numbers.number) -> str:
-    lowest, highest = write(values.min()), write(values.max())
-    if lowest == highest:
+def _range(values: pd.Series, standing: pd.Series, write: numbers.Writer = numbers.number) -> str:
+    ends = standing[values.index].agg(["idxmin", "idxmax"])
+    lowest, highest = map(write, values[ends])
+    if write(values.min()) == write(values.max()):
         return f"was {lowest} in each study"
-    first, last = (numbers.study_name(str(study)) for study in (values.idxmin(), values.idxmax()))
+    first, last = map(numbers.study_name, ends)
     return f"ranged from {lowest} ({first}) to {highest} ({last})"

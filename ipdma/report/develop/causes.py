@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.causes import SUBDISTRIBUTION, CauseSpecific
-from ipdma.data.roster import HIDDEN, NOT_ESTIMABLE, SHOWN
+from ipdma.data.roster import SHOWN
 from ipdma.report import numbers
 from ipdma.report.blocks import Block, Method, Table, Text, cite, ref
-from ipdma.report.tables import cells, sentences
+from ipdma.report.tables import cells, marks_note, sentences
 
 HEADINGS = {
     SUBDISTRIBUTION: ("Subdistribution", "Event"),
@@ -27,9 +27,7 @@ def hazard_ratios(result: CauseSpecific | None) -> list[Block]:
         shown[HEADINGS[hazard]] = cells(rows, _ratio)
     note = sentences(
         f"Pooled hazard ratios with {level} confidence intervals.",
-        (table["status"] == HIDDEN).any()
-        and f"{numbers.WITHHELD} Hidden, because it rests on very few events.",
-        (table["status"] == NOT_ESTIMABLE).any() and f"{numbers.NOT_AVAILABLE} Not estimable.",
+        marks_note(table),
     )
     text = (
         "A subdistribution hazard ratio shows how a predictor moves the risk of the event, which it can also "

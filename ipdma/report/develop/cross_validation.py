@@ -13,8 +13,9 @@ from ipdma.analysis.performance import ENOUGH_EVENTS, Performance
 from ipdma.data.cohort import ALL
 from ipdma.data.endpoint import Endpoint
 from ipdma.report import numbers, performance
-from ipdma.report.blocks import Answer, Block, Bullets, Export, Headline, Method, Table, Text, cite, ref
+from ipdma.report.blocks import Answer, Block, Bullets, Export, Headline, Method, Text, cite, ref
 from ipdma.report.develop.wording import model_name
+from ipdma.report.signpost import signposted
 from ipdma.report.tables import sentences
 from ipdma.stats.performance import MEASURES
 
@@ -87,9 +88,10 @@ def horizons_table(others: Sequence[CrossValidation]) -> list[Block]:
     return [Text(text), replace(table, data=rows.drop(columns="risk"))]
 
 
-def study_table(result: CrossValidation) -> Table:
+def study_table(result: CrossValidation) -> list[Block]:
     caption = f"Performance in each study when it was left out{_recalibrated(result)}."
-    return performance.study_table(result.validated.performance, "iecv_by_study", caption)
+    table = performance.study_table(result.validated.performance, "iecv_by_study", caption)
+    return signposted(table, "list", "each study’s estimates")
 
 
 def intercepts_table(result: CrossValidation, with_random: CrossValidation | None) -> list[Block]:
@@ -121,12 +123,12 @@ def affected_folds(result: CrossValidation) -> list[Block]:
         if fold.dropped:
             terms = numbers.listed(f"“{term}”" for term in fold.dropped)
             reasons[f"the other studies could not estimate {terms}, so the model went without"].append(study)
-    folds = pd.DataFrame(
-        [
-            (study, ", ".join(fold.coding.names[1:]), fold.shrinkage, fold.similar_study, "ok")
-            for study, fold in result.folds.items()
-        ],
-        columns=["study", "terms", "shrinkage", "intercept_from", "status"],
+    studies = result.validated.performance.by_study[["study"]].drop_duplicates()
+    folds = studies.assign(
+        terms=[", ".join(fold.coding.names[1:]) for fold in result.folds.values()],
+        shrinkage=[fold.shrinkage for fold in result.folds.values()],
+        intercept_from=[fold.similar_study for fold in result.folds.values()],
+        status="ok",
     )
     blocks: list[Block] = (
         [Export("iecv_folds", folds)] if result.data_driven or result.intercept == "most_similar" else []
@@ -149,11 +151,8 @@ def forest_plots(result: CrossValidation) -> list[Block]:
 def calibration_plots(curves: CalibrationCurves, endpoint: Endpoint) -> list[Block]:
     caption = "Observed against predicted risk in left-out studies."
     figures = performance.calibration_plots(curves, "iecv_curves", caption, endpoint=endpoint)
-    text = sentences(
-        figures and f"{ref('fig', 'iecv_curves')} shows calibration over the range of predicted risks.",
-        f"{ref('tbl', 'iecv_by_study')} lists each study’s estimates.",
-    )
-    return [Text(text), *figures, Export("iecv_curves", curves.table)]
+    shown = signposted(figures, "show", "calibration over the range of predicted risks")
+    return [*shown, Export("iecv_curves", curves.table)]
 
 
 def answer(result: CrossValidation) -> list[Answer | Headline]:

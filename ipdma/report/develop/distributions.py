@@ -14,6 +14,7 @@ from matplotlib.collections import PolyCollection
 from matplotlib.patches import Patch
 
 from ipdma.analysis.distributions import CENTILES, Distributions
+from ipdma.data.roster import HIDDEN
 from ipdma.data.variable import Variable
 from ipdma.report import style
 from ipdma.report.blocks import Block, Text, ref
@@ -49,7 +50,11 @@ def distribution_figures(found: Distributions) -> list[Block]:
         kinds != {"continuous"} and "Bars show percentages.",
         any(len(variable.levels) > MOST_LEVELS for variable in found.variables)
         and f"Only the first {MOST_LEVELS} levels are drawn.",
-        "What was never measured, or rests on too few participants, is left blank.",
+        "What was never measured is left blank.",
+        (found.table[list(CENTILES)].isna().any(axis=1) & found.table["p50"].notna()).any()
+        and "A small study’s outer centiles are left out.",
+        (_is_hidden(_shares(found), "percent").any() or _is_hidden(found.table, "p50").any())
+        and style.HIDDEN_NOTE,
     )
     alt = "Box plots and stacked bars of each predictor, with one row for each study."
     columns = style.columns_for([_title(variable) for variable in found.variables])
@@ -64,6 +69,19 @@ def distribution_figures(found: Distributions) -> list[Block]:
         introduction,
         *paged_figures("distributions", caption, alt, found.variables, per_page, draw, ["case_mix"]),
     ]
+
+
+def _shares(found: Distributions) -> pd.DataFrame:
+    table = found.characteristics.by_study
+    return table[
+        table["study"].isin(found.studies)
+        & (table["level"] != "")
+        & table["variable"].isin([v.name for v in found.variables])
+    ]
+
+
+def _is_hidden(rows: pd.DataFrame, column: str) -> np.ndarray:
+    return (rows[column].isna() & (rows["status"] == HIDDEN)).to_numpy()
 
 
 def _height(found: Distributions) -> float:
@@ -113,7 +131,8 @@ def _draw_page(found: Distributions, columns: int, variables: Sequence[Variable]
         if variable.kind == "continuous":
             _draw_boxes(axes, found.table[found.table["variable"] == variable.name])
         else:
-            _draw_bars(axes, found.shares[found.shares["variable"] == variable.name], variable, height, width)
+            shares = _shares(found)
+            _draw_bars(axes, shares[shares["variable"] == variable.name], variable, height, width)
     for axes in grid[::columns]:
         style.label_rows(axes, labels, (0.04 - margins.left) / width)
     return drawing
@@ -135,6 +154,7 @@ def _draw_boxes(axes: Axes, rows: pd.DataFrame) -> None:
     axes.add_collection(_rectangles(lower, upper, SHADES[1]))
     axes.plot(median, place, "|", color=style.INK, markersize=6)
     axes.autoscale_view(scaley=False)
+    style.mark_hidden_rows(axes, place[_is_hidden(rows, "p50")])
 
 
 def _draw_bars(axes: Axes, rows: pd.DataFrame, variable: Variable, height: float, width: float) -> None:
@@ -146,6 +166,8 @@ def _draw_bars(axes: Axes, rows: pd.DataFrame, variable: Variable, height: float
         share = rows.loc[rows["level"] == level, "percent"].to_numpy(float)
         axes.add_collection(_rectangles(start, start + share, colour))
         start = start + np.nan_to_num(share)
+    hidden = _is_hidden(rows, "percent").reshape(len(start), -1).any(axis=1)
+    style.mark_hidden_rows(axes, np.flatnonzero(hidden), 1.01 if len(levels) > 1 else 0.03)
     axes.set_xlim(0, 100 if len(levels) > 1 else min(max(1.1 * start.max(), 1), 100))
     if len(levels) > 1:
         names, across = _legend(variable, width)

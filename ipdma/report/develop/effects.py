@@ -6,20 +6,20 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.contrasts import Effects
-from ipdma.analysis.effects import PooledCoefficients, StudyFits
+from ipdma.analysis.effects import CompleteCases, PooledCoefficients, PredictorTests, StudyFits
 from ipdma.data.cohort import ALL
+from ipdma.data.roster import HIDDEN
 from ipdma.report import numbers
 from ipdma.report.blocks import Answer, Block, Export, Figure, Method, Table, Text, cite, ref
 from ipdma.report.develop.wording import CONTRASTS_NOTE, VARYING_MODEL
 from ipdma.report.forest import Panel, forest_figures
 from ipdma.report.kinds import words
 from ipdma.report.performance import FEWEST_TO_BOUND, is_bounded, prediction_method
-from ipdma.report.studies import printed_note, studies_with_results
+from ipdma.report.studies import forest_rows, printed_note, studies_with_results, with_together, withheld_note
 from ipdma.report.tables import by_study, is_better_turned, sentences, turned
 from ipdma.stats.scales import z_quantile
 from ipdma.stats.variants import GlobalFit
 
-ALPHA = 0.05
 HETEROGENEITY_NOTE = (
     "τ, between-study standard deviation; I², the share of the variation that is not sampling error."
 )
@@ -68,11 +68,14 @@ def _one_stage_method() -> str:
 def study_table(fits: StudyFits, pooled: PooledCoefficients) -> list[Table | Export]:
     digits, roster = _digits(pooled), fits.roster
     printed = studies_with_results(roster)
-    firth = fits.by_firth & fits.informative & ~roster.protected & printed
+    firth = fits.by_firth & fits.informative & ~roster.withheld & printed
     effects = fits.effects.headlines()
     wide = by_study(
-        fits.by_effect, "term", lambda row: numbers.with_se(row.estimate, row.se, digits[row.term])
+        with_together(fits.by_effect, fits.together),
+        "term",
+        lambda row: numbers.with_se(row.estimate, row.se, digits[row.term]),
     )
+    printed, firth = (np.append(mask, last)[: len(wide)] for mask, last in ((printed, True), (firth, False)))
     names = [f"{study} §" if marked else study for study, marked in zip(wide.index, firth, strict=True)]
     table = pooled.by_effect[pooled.by_effect["term"].isin(effects.names)]
     summary = [["Pooled", *_estimates(table, digits)], ["τ", *_taus(table, digits)], ["I²", *_i2s(table)]]
@@ -85,21 +88,26 @@ def study_table(fits: StudyFits, pooled: PooledCoefficients) -> list[Table | Exp
         not effects.are_terms
         and "Curves and interactions are read at the stated values. The terms’ own "
         "coefficients are in this table’s CSV file.",
-        printed_note(fits.table, roster, "study_coefficients"),
+        printed_note(fits.table, roster, "study_coefficients", fits.together),
     )
     caption = "Coefficients of the model fitted in each study, and their pooled values."
-    block = Table("study_coefficients", caption, fits.table, shown, note, len(summary))
+    data = with_together(fits.table, fits.together if effects.are_terms else None)
+    block = Table("study_coefficients", caption, data, shown, note, len(summary))
     if is_better_turned(shown):
-        block = Table("study_coefficients", caption, fits.table, turned(shown, "Term"), note)
-    return [block] if effects.are_terms else [block, Export("study_effects", fits.by_effect)]
+        block = Table("study_coefficients", caption, data, turned(shown, "Term"), note)
+    return (
+        [block]
+        if effects.are_terms
+        else [block, Export("study_effects", with_together(fits.by_effect, fits.together))]
+    )
 
 
 def introduction(fits: StudyFits) -> Text:
-    """Where to look, and what could not be estimated in the ordinary way. Protected studies go unnamed."""
+    """Where to look, and what could not be estimated in the ordinary way. Withheld studies go unnamed."""
     roster, complete = fits.roster, np.array([fit.estimable.all() for fit in fits.fits])
 
     def named(mask: np.ndarray) -> str:
-        names = [numbers.study_name(study) for study in np.array(roster.studies)[mask & ~roster.protected]]
+        names = [numbers.study_name(study) for study in np.array(roster.studies)[mask & ~roster.withheld]]
         if len(names) == mask.sum() <= 6:
             return numbers.listed(names)
         examples = f" (including {numbers.listed(names[:3])})" if names else ""
@@ -168,23 +176,35 @@ def pooled_table(
 
 def forest_plots(fits: StudyFits, pooled: PooledCoefficients) -> list[Figure]:
     panels: list[Panel] = []
-    z = z_quantile(pooled.level)
+    z, drawn = z_quantile(pooled.level), forest_rows(fits.roster, fits.together)
+    table = with_together(fits.by_effect, fits.together)
     for effect, summary in zip(fits.effects.rows, pooled.pooled, strict=True):
         if effect.headline:
-            rows = fits.by_effect[fits.by_effect["term"] == effect.name]
+            rows = table[table["term"] == effect.name][drawn]
             estimate, se = rows[["estimate", "se"]].to_numpy().T
             limits, reference = (estimate - z * se, estimate + z * se), 0 if panels else None
-            panels.append(Panel(effect.label, estimate, *limits, {ALL: summary}, reference))
+            panels.append(
+                Panel(
+                    effect.label,
+                    estimate,
+                    *limits,
+                    {ALL: summary},
+                    reference,
+                    hidden=(rows["status"] == HIDDEN).to_numpy(),
+                )
+            )
     caption = (
         f"Intercept and log {fits.endpoint.ratio}s in each study. "
         f"Lines are {numbers.level_label(pooled.level)} confidence intervals."
     )
+    caption = sentences(caption, not drawn.all() and withheld_note(fits.roster, fits.together))
     alt = "One forest plot per coefficient, showing each study’s estimate and the pooled estimate."
-    return forest_figures("coefficients", caption, alt, fits.roster.studies, panels)
+    return forest_figures("coefficients", caption, alt, list(rows["study"]), panels)
 
 
-def predictor_table(fits: StudyFits, tests: pd.DataFrame) -> list[Block]:
+def predictor_table(fits: StudyFits, result: PredictorTests) -> list[Block]:
     """Printed only where some predictor has several terms, since the pooled table otherwise says as much."""
+    tests = result.table
     if not (tests["terms"] > 1).any():
         return [Export("predictor_tests", tests)]
     shown = {
@@ -212,11 +232,11 @@ def predictor_table(fits: StudyFits, tests: pd.DataFrame) -> list[Block]:
 
 
 def complete_case_table(
-    fits: StudyFits, pooled: PooledCoefficients, complete_cases: tuple[PooledCoefficients | None, int] | None
+    fits: StudyFits, pooled: PooledCoefficients, complete_cases: CompleteCases | None
 ) -> list[Block]:
     if complete_cases is None:
         return []
-    (complete, n), digits = complete_cases, _digits(pooled)
+    complete, digits = complete_cases.pooled, _digits(pooled)
     if complete is None:
         return [Text("Too few participants have complete data to repeat the pooling without imputation.")]
     columns = {("", "Term"): fits.effects.labels}
@@ -224,8 +244,8 @@ def complete_case_table(
         columns[heading, "Studies"] = [numbers.count(k) for k in table["n_studies"]]
         columns[heading, "Estimate (SE)"] = _estimates(table, digits)
         columns[heading, "τ"] = _taus(table, digits)
-    name, share = "complete_case_coefficients", n / fits.roster.n.sum()
-    kept = "over 99%" if share > 0.99 else numbers.percent(share)
+    name, share = "complete_case_coefficients", complete_cases.share
+    kept = "nearly all" if share >= 0.99 else numbers.percent(share)
     caption = "Pooled coefficients after imputation and in complete cases."
     note = (
         "SE, standard error; τ, between-study standard deviation. Both analyses use the same coding and "
@@ -240,10 +260,11 @@ def complete_case_table(
     ]
 
 
-def answer(fits: StudyFits, pooled: PooledCoefficients, tests: pd.DataFrame) -> Answer:
-    tests = tests[tests["predictor"].isin(fits.coding.columns)]
+def answer(fits: StudyFits, pooled: PooledCoefficients, result: PredictorTests) -> Answer:
+    tests = result.table[result.table["predictor"].isin(fits.coding.columns)]
     return Answer(
-        sentences(_baseline_risk(fits, pooled), _variation(tests)), _directions(fits, pooled, tests)
+        sentences(_baseline_risk(fits, pooled), _variation(tests, result.varying)),
+        _directions(fits, pooled, tests),
     )
 
 
@@ -261,12 +282,10 @@ def _baseline_risk(fits: StudyFits, pooled: PooledCoefficients) -> str:
     )
 
 
-def _variation(tests: pd.DataFrame) -> str:
-    """With a Bonferroni correction, or some predictor would seem to vary in most reports."""
-    tested = tests.dropna(subset="p_heterogeneity")
-    if tested.empty:
+def _variation(tests: pd.DataFrame, predictors: tuple[str, ...]) -> str:
+    if tests["p_heterogeneity"].isna().all():
         return ""
-    varying = tested[tested["p_heterogeneity"] < ALPHA / len(tested)].sort_values("i2", ascending=False)
+    varying = tests.set_index("predictor").loc[list(predictors)]
     if varying.empty:
         return "No predictor’s effect varied clearly more than chance would explain."
     names = [f"“{row.label}” (I² = {numbers.percent(row.i2 / 100)})" for row in varying.itertuples()]

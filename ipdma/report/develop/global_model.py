@@ -204,16 +204,16 @@ def answer(comparison: VariantComparison) -> list[Answer | Headline]:
     steps = [variant for variant in SEQUENCE if math.isfinite(rows["p_value"].get(variant, math.nan))]
     steps = steps[: steps.index(suggested) + 1] if suggested in steps else steps
     tests = [f"the {VARIANT_MODELS[step]} ({numbers.p_clause(rows.loc[step, 'p_value'])})" for step in steps]
-    by_aic, by_bic = (VARIANT_MODELS[rows[criterion].idxmin()] for criterion in ("aic", "bic"))
     varying = "common_effect" if chosen == "single_fit" else chosen
     median_ratio = rows["median_odds_ratio"].get(varying, math.nan)
     if structure.within_studies:
         median_ratio = median_odds_ratio(comparison.used.tau_intercept)
-    verdict = f"AIC favours the {by_aic} and BIC the {by_bic}"
-    if by_aic == by_bic:
-        verdict = f"AIC and BIC both favour the {by_aic}"
-    if not rows["aic"].max() - rows["aic"].min() > 0.05:
-        verdict = "AIC and BIC do not tell the variants apart"
+    verdict = "AIC and BIC do not tell the variants apart"
+    if comparison.favoured:
+        by_aic, by_bic = (VARIANT_MODELS[variant] for variant in comparison.favoured)
+        verdict = f"AIC favours the {by_aic} and BIC the {by_bic}"
+        if by_aic == by_bic:
+            verdict = f"AIC and BIC both favour the {by_aic}"
     detail = sentences(
         tests and f"The fully stratified model was tested against {numbers.listed(tests)}.",
         verdict,

@@ -229,17 +229,7 @@ def worked_patient(example: WorkedExample, saved: SavedModel) -> list[Block]:
 def included_settings(model: FinalModel) -> list[Block]:
     if model.structure.variant == "single_fit":
         return []
-    names, roster = model.coding.names, model.roster
-    estimates = np.empty((len(roster.studies), len(names)))
-    for group, members in model.groups.items():
-        estimates[members] = model.fits[group].by_study
-    estimates[np.flatnonzero(roster.case_control)] = np.nan
-    long = {
-        "study": np.repeat(roster.studies, len(names)),
-        "term": names * len(estimates),
-        "estimate": estimates.ravel(),
-    }
-    data = roster.withhold(pd.DataFrame(long))
+    data, roster = model.by_study, model.roster
     only_intercept = model.structure.variant == "common_effect"
     digits = {term: numbers.digits_for(rows["se"]) for term, rows in model.table.groupby("term")}
     wide = by_study(data, "term", lambda row: numbers.number(row.estimate, digits[row.term])).set_axis(
@@ -251,6 +241,8 @@ def included_settings(model: FinalModel) -> list[Block]:
         shown.insert(0, model.separate_by, group_of, allow_duplicates=True)
     shown.insert(0, "Study", shown.index, allow_duplicates=True)
     shown = shown[studies_with_results(roster)].reset_index(drop=True)
+    if shown.empty:
+        return [Export("setting_coefficients", data)]
     note = sentences(
         "Each study’s own intercept."
         if only_intercept and model.structure.per_study_intercepts
@@ -276,6 +268,7 @@ def options(model: FinalModel, saved: SavedModel) -> list[Block]:
     choices = [
         "Without local data, use the equation as it stands, and report each risk with its interval.",
         model.structure.variant != "single_fit"
+        and studies_with_results(model.roster).any()
         and "If one of the included settings is much like the new one in design and care, use its row of "
         f"{ref('tbl', 'setting_coefficients')}.",
         "With local outcomes, update the model: first its intercept, and more as the data allow, with this "
@@ -285,7 +278,7 @@ def options(model: FinalModel, saved: SavedModel) -> list[Block]:
         Heading("A new setting"),
         Bullets([choice for choice in choices if isinstance(choice, str)], covers=["usage"]),
         Text(
-            "The file model.json, which comes with this report, holds the model at full precision for "
+            "The file model.json, which comes with this report, holds the model for "
             "computing risks or updating it."
         ),
         ModelFile("model", saved.to_json(), calculator=True),

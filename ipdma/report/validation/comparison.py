@@ -14,7 +14,7 @@ from ipdma.report.kinds import words
 from ipdma.report.numbers import with_level
 from ipdma.report.signpost import signposted
 from ipdma.report.tables import cells, sentences, under_subheadings
-from ipdma.report.validation.performance import hidden_note, printed_name, wide_cells
+from ipdma.report.validation.performance import printed_name, wide_cells
 from ipdma.stats.performance import MEASURES
 
 DIGITS = {"c": 3, "brier": 4}
@@ -38,7 +38,6 @@ def ranking_table(result: Comparison) -> list[Block]:
         f"Estimates with {numbers.level_label(result.level)} confidence intervals, and ranks in "
         "square brackets. Calibration is ranked by its distance from the ideal.",
         result.left_out and f"Not compared: {numbers.listed(result.left_out, 20)}.",
-        hidden_note(result.table),
     )
     caption = f"The models, ranked in the participants that they share{_from(result)}."
     table = Table("head_to_head", caption, result.table, shown, note, covers=["performance"])
@@ -63,7 +62,6 @@ def differences_table(result: Comparison) -> list[Block]:
     note = sentences(
         "A higher c and a lower Brier score are better." if len(parts) > 1 else "A higher c is better.",
         len(result.models) > 2 and "The file paired_differences.csv has every pair of models.",
-        hidden_note(table),
     )
     caption = "Paired differences " + ("between the models." if len(parts) > 1 else "in the c statistic.")
     return [
@@ -170,7 +168,6 @@ def _gains_table(result: AddedValue) -> Table:
         pooled
         and "The differences are pooled from each study’s own, so they need not equal those of the pooled "
         "values.",
-        hidden_note(table),
     )
     caption = f"Cross-validated performance without and with {which}."
     return Table("added_value", caption, table, under_subheadings(parts), note, covers=["updating_results"])
@@ -182,7 +179,7 @@ def marker_answer(result: AddedValue) -> Answer:
     )
     if not len(gains):
         return Answer("No marker could be assessed in any model.")
-    gains = gains.sort_values("estimate", ascending=False, kind="stable")
+    gains = gains.loc[result.standing[gains.index].sort_values(ascending=False).index]
     most, least = gains.iloc[0], gains.iloc[-1]
     text = (
         f"Adding {most.marker} changes the cross-validated c statistic of {most.model} by "

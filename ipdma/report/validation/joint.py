@@ -32,8 +32,7 @@ def methods(result: JointPerformance) -> Method | None:
         f"calibration-in-the-large, by bivariate random-effects meta-analysis (REML) {cite('snell2016')}. "
         "The correlation of the two estimates within each study came from "
         f"{numbers.count(result.good.resamples)} bootstrap samples.",
-        result.failed_resamples
-        and f"In all, {numbers.counted(result.failed_resamples, 'sample')} gave no estimate.",
+        result.some_failed and "Samples that gave no estimate, for lack of events, were left out.",
         "All studies were given the average correlation, and variances that depend only on their numbers of "
         "events and non-events, since their own would bias the slope.",
         "The method takes each estimate to be normal, so if a study had few events, only those large "
@@ -112,9 +111,7 @@ def answer(result: JointPerformance) -> Answer:
             f"This cannot be told, since it takes {FEWEST_STUDIES} studies that test the same model, each "
             f"with at least {FEW_EVENTS} events and non-events."
         )
-    known = result.table.dropna(subset="probability").sort_values(
-        "probability", ascending=False, kind="stable"
-    )
+    known = result.table.loc[result.standing.dropna().sort_values().index]
     parts, named = [], result.table["model"].nunique() > 1
     for measure in CALIBRATION:
         rows = known[known["measure"] == measure]

@@ -56,7 +56,7 @@ def _coefficients(result: LocalModels, name: str, saved: str) -> list[Block]:
         0, "Global", [numbers.with_se(row.prior, row.prior_sd, 3) for row in prior.itertuples()], True
     )
     shown.insert(0, "Term", list(prior["label"]), True)
-    note = sentences("In brackets, the SD of the prior or the posterior.", saved, marks_note(table, roster))
+    note = sentences("In brackets, the SD of the prior or the posterior.", saved, marks_note(table))
     printed = Table(name, f"{model}: global and local coefficients.", table, shown, note)
     return signposted(printed, "show", f"how far each study moves the coefficients of {model}")
 

@@ -1,8 +1,10 @@
 """Which model could be tested where?"""
 
+import numpy as np
 import pandas as pd
 
-from ipdma.analysis.validation.coverage import DEVELOPED, LACKS, TESTED, Coverage
+from ipdma.analysis.validation.coverage import DEVELOPED, LACKS, TESTED, Coverage, Predictions
+from ipdma.analysis.validation.ranges import Outside
 from ipdma.data.cohort import Cohort
 from ipdma.data.endpoint import Endpoint
 from ipdma.data.published import Model
@@ -108,7 +110,8 @@ def coverage_table(coverage: Coverage) -> list[Block]:
     return signposted(printed, "show", "where studies or participants had to be left out")
 
 
-def ranges_table(outside: pd.DataFrame, cohort: Cohort) -> list[Block]:
+def ranges_table(result: Outside) -> list[Block]:
+    outside = result.table
     if outside.empty:
         return []
     shown = pd.DataFrame(
@@ -119,11 +122,7 @@ def ranges_table(outside: pd.DataFrame, cohort: Cohort) -> list[Block]:
             "Participants outside it": cells(outside, lambda row: _share(row.percent_outside)),
         }
     )
-    note = sentences(
-        "Shares of those with a recorded value, rounded up. They count in every result.",
-        (outside["status"] == HIDDEN).any()
-        and f"{numbers.WITHHELD} Hidden: fewer than {cohort.min_cell_count} participants.",
-    )
+    note = "Approximate shares of those with a recorded value. They count in every result."
     caption = "Participants outside the range that a model was built on."
     table = Table("outside_range", caption, outside, shown, note, covers=["case_mix"])
     return signposted(table, "show", "where a model’s risks are extrapolations")
@@ -133,14 +132,12 @@ def _share(percent: float) -> str:
     return "1% or less" if percent == 1 else f"{percent:.0f}%"
 
 
-def predictions(coverage: Coverage, spread: pd.DataFrame, cohort: Cohort) -> list[Block]:
-    link, roster = cohort.endpoint.link, coverage.roster
+def predictions(coverage: Coverage, result: Predictions, cohort: Cohort) -> list[Block]:
+    link, roster, spread = cohort.endpoint.link, coverage.roster, result.table
     studies = [study for study in roster.studies if study in set(spread["study"])]
     wide = by_study(spread, "model", lambda row: numbers.with_se(row.mean, row.sd)).reindex(studies)
-    hidden = spread["status"] == HIDDEN
     note = sentences(
         any(not model.gives_risks for model in coverage.tested) and "For a score without risks, its points.",
-        hidden.any() and f"{numbers.WITHHELD} Hidden: fewer than {4 * roster.min_cell_count} participants.",
         wide.isna().any(axis=None) and "An empty cell means that the model was not tested there.",
     )
     caption = "Mean (SD) of the linear predictor in each study."
@@ -153,7 +150,9 @@ def predictions(coverage: Coverage, spread: pd.DataFrame, cohort: Cohort) -> lis
             "Median": "median",
             "Upper quartile": "q3",
         }
-        written = spread[list(names.values())].map(numbers.number).mask(hidden, numbers.WITHHELD, axis=0)
+        written = spread[list(names.values())].map(
+            lambda value: numbers.WITHHELD if np.isnan(value) else numbers.number(value)
+        )
         wide = written.set_axis(list(names), axis=1).set_axis(spread["study"])
     blocks: list[Block] = [
         Table("linear_predictor", caption, spread, _study_first(wide.fillna("")), note, covers=["case_mix"])
@@ -161,7 +160,7 @@ def predictions(coverage: Coverage, spread: pd.DataFrame, cohort: Cohort) -> lis
     if len(studies) > MOST_LABELLED_ROWS:
         blocks = [Export("linear_predictor", spread)]
     what = "the spread of the predictions: the wider it is, the higher the c statistic tends to be"
-    if hidden.all() or len(studies) == 1:
+    if spread["median"].isna().all() or len(studies) == 1:
         return signposted(blocks, "show", what)
     panels = []
     for model in coverage.tested:
@@ -169,7 +168,16 @@ def predictions(coverage: Coverage, spread: pd.DataFrame, cohort: Cohort) -> lis
         quartiles = rows[["median", "q1", "q3"]].to_numpy().T
         median, lower, upper = 100 * link.natural(quartiles) if model.gives_risks else quartiles
         title = f"{model.name}: {f'risk{cohort.endpoint.when} (%)' if model.gives_risks else 'points'}"
-        panels.append(Panel(title, median, lower, upper, digits=1))
+        panels.append(
+            Panel(
+                title,
+                median,
+                lower,
+                upper,
+                digits=1,
+                hidden=((rows["status"] == HIDDEN) & rows["median"].isna()).to_numpy(),
+            )
+        )
     caption = (
         "The spread of the predictions in each study. Squares are medians, and lines join the quartiles."
     )
@@ -178,9 +186,9 @@ def predictions(coverage: Coverage, spread: pd.DataFrame, cohort: Cohort) -> lis
     return signposted(blocks, "show", what)
 
 
-def answer(coverage: Coverage, outside: pd.DataFrame | None = None) -> Answer:
-    where = _where_tested(coverage)
-    if outside is None or not (outside["percent_outside"] > 1).any():
+def answer(coverage: Coverage, result: Outside) -> Answer:
+    where, outside = _where_tested(coverage), result.table
+    if not (outside["percent_outside"] > 1).any():
         return where
     most = outside.loc[outside["percent_outside"].idxmax()]
     text = (

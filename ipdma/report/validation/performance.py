@@ -10,7 +10,6 @@ from ipdma.analysis.calibration import CalibrationCurves
 from ipdma.analysis.performance import Validated
 from ipdma.analysis.validation.performance import banded, gives_risks, pooled_rows, study_rows
 from ipdma.data.endpoint import Endpoint
-from ipdma.data.roster import HIDDEN
 from ipdma.report import numbers
 from ipdma.report import performance as shared
 from ipdma.report.blocks import Answer, Block, Export, Heading, Headline, Method
@@ -46,7 +45,7 @@ def pooled_table(models: Sequence[Validated], endpoint: Endpoint) -> list[Block]
     if several or table.shown is None:
         return signposted(table, "give", what)
     header = ["Measure", f"Estimate ({numbers.level_label(level)} CI)"]
-    note = sentences("CI, confidence interval; O:E, observed to expected events.", hidden_note(table.data))
+    note = "CI, confidence interval; O:E, observed to expected events."
     shown = table.shown.iloc[:, [0, 2]].set_axis(header, axis=1)
     return signposted(replace(table, shown=shown, note=note), "give", what)
 
@@ -105,16 +104,11 @@ def wide_cells(table: pd.DataFrame, key: str, title: str) -> pd.DataFrame:
     return lines.rename_axis(index=title, columns=None).reset_index()
 
 
-def hidden_note(table: pd.DataFrame) -> str:
-    note = f"{numbers.WITHHELD} Hidden, because it would give away a small number of events or non-events."
-    return note if (table["status"] == HIDDEN).any() else ""
-
-
 def answer(models: Sequence[Validated], endpoint: Endpoint) -> list[Block]:
     known = [model for model in models if math.isfinite(model.performance.pooled("c").estimate)]
     if not known:
         return [Answer("There were too few events or non-events to report how well any model performs.")]
-    known.sort(key=lambda model: -model.performance.pooled("c").estimate)
+    known.sort(key=lambda model: -model.performance.standing)
     with_bands = banded(models)
     names = {model.name: printed_name(model.name, with_bands) for model in models}
     families: dict[str, list[Validated]] = {}

@@ -16,7 +16,7 @@ from ipdma.report.blocks import Block, Export, Table, Text, ref
 from ipdma.report.equation import derivation_note
 from ipdma.report.kinds import risk_meaning
 from ipdma.report.tables import sentences, under_subheadings
-from ipdma.report.validation.performance import hidden_note, wide_cells
+from ipdma.report.validation.performance import wide_cells
 
 RESULTS = ("updating_results",)
 AS_GIVEN = "The standard errors take the published coefficients as given."
@@ -43,7 +43,7 @@ def before_and_after(name: str, caption: str, versions: Mapping[str, Mapping[str
     level = next(iter(labelled.values())).performance.level
     data = pd.concat(pooled.values(), ignore_index=True)
     shown = under_subheadings({model: wide_cells(rows, "version", "Model") for model, rows in pooled.items()})
-    note = sentences(f"Estimates with {numbers.level_label(level)} confidence intervals.", hidden_note(data))
+    note = f"Estimates with {numbers.level_label(level)} confidence intervals."
     return [
         Text(
             f"{ref('tbl', f'{name}_performance')} shows what the new coefficients change in participants "

@@ -146,7 +146,7 @@ def answer(result: Updates) -> Answer:
     text = f"{chooser} {'; '.join(choices)}."
     changed = [(update.before, update.refit.validated) for update in result.updates if update.refit]
     if changed:
-        before, after = max(changed, key=lambda pair: np.nan_to_num(pair[1].performance.pooled("c").estimate))
+        before, after = max(changed, key=lambda pair: pair[1].performance.standing)
         subject = before.name + ", which has the highest c of those updated," * (len(changed) > 1)
         text += f" In cross-validation, {subject} then has {refitting.changes(before, after)}."
     unchanged = [update for update in result.updates if not update.refit]

@@ -1,12 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure as Drawing
 
 from ipdma.data.cohort import Cohort
 from ipdma.data.endpoint import Endpoint
+from ipdma.disclosure import Census
+from ipdma.disclosure.gate import release
+from ipdma.disclosure.rounding import Checked
 from ipdma.errors import DataError
-from ipdma.report.blocks import Export, Table
-from ipdma.report.gate import release
+from ipdma.report.blocks import Export, Figure, Table
 
 
 def make_cohort():
@@ -28,7 +31,7 @@ ROWS = COHORT.frame.assign(study=COHORT.study)
 
 
 def released(data, shown=None):
-    return release(Table("mine", "Mine", data, shown), COHORT.roster, COHORT)
+    return release(Table("mine", "Mine", data, shown), Census(COHORT))
 
 
 def test_a_protected_study_loses_its_numbers_in_data_and_in_print():
@@ -66,6 +69,11 @@ def test_small_groups_of_participants_are_refused():
         ROWS.nlargest(1, "age")[["age"]],
         ROWS.head(5).assign(risk=0.1, status="alive"),
         ROWS.rename(columns=str.upper),
+        ROWS.assign(status="ok"),
+        ROWS.head(9).assign(status="hidden", n=100),
+        ROWS.rename(columns={"age": "years", "sex": "gender", "died": "end"}).assign(status="ok"),
+        ROWS.head(40)[["age"]].set_axis(["years"], axis=1).assign(kind=["a", "b"] * 20),
+        Checked(ROWS),
         pd.DataFrame({"risk": np.linspace(0, 1, 120)}),
     ],
 )
@@ -81,7 +89,6 @@ def test_participants_rows_are_refused(data):
         ROWS.groupby(["sex", "died"]).size().reset_index(name="n"),
         ROWS[ROWS.study != "C"].groupby("study", observed=True)[["age"]].median().reset_index(),
         pd.DataFrame({"age": [40.0, 60.0], "risk": [0.1, 0.2]}),
-        pd.DataFrame({"study": ["C"], "mean_age": [50.0], "status": ["ok"]}),
         pd.DataFrame({"model": ["a", "b"] * 60, "risk": np.linspace(0, 1, 120)}),
         ROWS.head(0),
     ],
@@ -94,6 +101,35 @@ def test_labels_in_the_index_are_kept():
     assert released(ROWS.groupby("sex")[["age"]].mean()).data["sex"].tolist() == ["F", "M"]
 
 
+def test_a_status_column_does_not_mark_a_table_as_checked():
+    data = pd.DataFrame({"study": ["A", "C"], "deaths": [15, 2], "status": "ok"})
+    assert released(data).data.fillna(-1).to_numpy().tolist() == [["A", 15, "ok"], ["C", -1, "hidden"]]
+
+
+def test_a_table_that_the_roster_has_emptied_keeps_its_columns():
+    data = COHORT.roster.withhold(pd.DataFrame({"study": ["A", "C"], "age": [50.5, 61.2]}))
+    assert released(data).data.fillna(-1).to_numpy().tolist() == [["A", 50.5, "ok"], ["C", -1, "hidden"]]
+
+
+def test_a_share_that_stands_for_a_few_is_hidden():
+    data = pd.DataFrame({"study": ["A", "B"], "share": [3 / 40, 12 / 40]})
+    assert released(data).data["status"].tolist() == ["hidden", "ok"]
+
+
+def test_rows_cannot_be_printed_beside_a_harmless_file():
+    with pytest.raises(DataError, match="participants' rows"):
+        released(pd.DataFrame({"mean": [50.0]}), shown=ROWS.head(6))
+
+
+def test_a_scatter_of_the_participants_is_refused_and_a_curve_is_not():
+    scatter, curve = Drawing(), Drawing()
+    scatter.subplots().scatter(ROWS["age"], ROWS["died"])
+    curve.subplots().plot(np.arange(30, 70), np.linspace(0, 1, 40))
+    assert release(Figure("curve", "", curve, ""), Census(COHORT))
+    with pytest.raises(DataError, match="a point for each participant"):
+        release(Figure("scatter", "", scatter, ""), Census(COHORT))
+
+
 def test_a_review_has_nothing_to_protect():
     block = Export("mine", pd.DataFrame({"study": ["A"], "events": [2]}))
-    assert release(block, None, None) is block
+    assert release(block, None) is block

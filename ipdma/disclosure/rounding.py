@@ -1,0 +1,175 @@
+"""Rounding so coarse that a few participants cannot be told in a number.
+
+One of m participants typically moves an estimate by its standard error over √m. So the step is the
+standard error times a `coarseness` of `min_cell_count` / √m. For a mean that is `min_cell_count` × SD / m.
+A coarseness of 0 leaves a number as it is.
+"""
+
+from dataclasses import asdict, replace
+from typing import Any, TypeVar
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtr, ndtri, stdtrit
+
+from ipdma.stats.performance import MEASURES
+from ipdma.stats.scales import IDENTITY, LOGIT, Scale
+
+Record = TypeVar("Record")
+
+STEP = "rounded_to"
+# What each column's name says about its numbers. Any other column is rounded to a share of its size.
+LABELS = {"n_studies", "studies", "df", "parameters", "rank", "horizon", "start", "end", "landmark", "time"}
+LABELS |= {"value", "modifier_value", "prior", "prior_sd", "left_out", "predicted", STEP}
+LIMITS = {"lower", "upper", "pi_lower", "pi_upper"}
+# Of those that come without one, a typical standard error.
+ERRORS = {"i2": 25.0, "frequency": 0.25, "non_linear_frequency": 0.25}
+ERRORS |= {"within_correlation": 0.2, "between_correlation": 0.5}
+ALPHA = 0.05
+
+
+class Checked(pd.DataFrame):
+    """A table that has been protected. Only this package makes one, and pandas hands the mark on."""
+
+    @property
+    def _constructor(self) -> type["Checked"]:
+        return Checked
+
+
+def step_near(size: Any) -> np.ndarray:
+    """The nearest of 1, 2 and 5 times a power of ten. NaN, which means no rounding, unless it is positive."""
+    size = np.asarray(size, float)
+    exponent = np.log10(np.where((size > 0) & np.isfinite(size), size, np.nan))
+    rest = np.nan_to_num(exponent % 1)
+    factor, power = np.array([1, 2, 5, 10])[np.digitize(rest, [0.15, 0.5, 0.85])], np.floor(exponent)
+    # A division gives the float that prints as 0.005, which a product may not.
+    return np.where(power < 0, factor / 10**-power, factor * 10**power)
+
+
+def to_step(values: Any, size: Any, sides: tuple[float, ...] = ()) -> np.ndarray:
+    """To a multiple of the step near `size`. A value stays on its own side of each of `sides`."""
+    values, step = np.asarray(values, float), step_near(size)
+    rounded = np.round(values / step) * step
+    for side in sides:
+        crossed = np.sign(rounded - side) != np.sign(values - side)
+        rounded = np.where(crossed, side + np.sign(values - side) * np.minimum(step, 1) / 10, rounded)
+    tidy = np.reshape([float(f"{value:.12g}") + 0.0 for value in np.ravel(rounded)], np.shape(rounded))
+    return np.where(np.isnan(step), values, tidy)
+
+
+def round_estimates(
+    table: pd.DataFrame,
+    coarseness: Any,
+    scale: Scale | None = None,
+    value: str = "estimate",
+    sway: Any = 0,
+    least_error: Any = 0,
+) -> pd.DataFrame:
+    """Each row is an estimate, in the column `value`, and what goes with it. A `measure` gives the scale.
+
+    `sway` is a coarseness too, where a hidden count is known to move an estimate and its spread that far.
+    """
+    coarseness, sway, least_error = (
+        np.broadcast_to(own, len(table)) for own in (coarseness, sway, least_error)
+    )
+    if not coarseness.any():
+        return Checked(table)
+    if scale is None and "measure" in table:
+        parts = []
+        for key, rows in table.reset_index(drop=True).groupby("measure"):
+            at = rows.index
+            parts.append(
+                round_estimates(rows, coarseness[at], MEASURES[key].scale, value, sway[at], least_error[at])
+            )
+        return Checked(pd.concat(parts).sort_index())
+    scale, rounded = scale or IDENTITY, {}
+    coarse, of_spread = np.maximum(coarseness, sway), np.maximum(coarseness / 2, sway)
+    with np.errstate(all="ignore"):
+        estimate = table[value].to_numpy(float) if value in table else np.full(len(table), np.nan)
+        error = np.maximum(_standard_errors(table, estimate, scale), least_error)
+        for name, column in table.select_dtypes("float").drop(columns=list(LABELS), errors="ignore").items():
+            values = column.to_numpy(float)
+            if name == value or name in LIMITS:
+                reach = np.abs(scale.link(values) - scale.link(estimate))
+                rounded[name] = _on_scale(values, np.fmax(coarse * error, of_spread * reach), scale)
+            elif name == "probability":
+                rounded[name] = _on_scale(values, coarse, LOGIT)
+            elif name == "se":
+                rounded[name] = to_step(values, np.minimum(of_spread, 1) * error, sides=(0,))
+            elif name.startswith("tau"):
+                rounded[name] = to_step(values, coarse * np.fmax(2 * error, values))
+            elif name.startswith("p_"):
+                rounded[name] = round_p_values(values, coarse)
+            else:
+                rounded[name] = to_step(values, coarse * ERRORS.get(name, np.abs(values)))
+        step = step_near(coarse * error / scale.derivative(estimate))
+    return Checked(_in_order(table.assign(**rounded, **{STEP: step}), value))
+
+
+def _on_scale(values: np.ndarray, size: np.ndarray, scale: Scale) -> np.ndarray:
+    """`size` is on `scale`. A ratio or a risk that is rounded very coarsely must not reach its bounds."""
+    natural = to_step(values, size / scale.derivative(values), sides=(0, 1))
+    if scale is IDENTITY:
+        return natural
+    coarse = scale.natural(to_step(scale.link(values), size, sides=(0,)))
+    return np.where(size > 0.5, to_step(coarse, 0.01 / scale.derivative(coarse), sides=(0, 1)), natural)
+
+
+def _in_order(table: pd.DataFrame, value: str) -> pd.DataFrame:
+    """Limits have steps of their own, which must not take them inside the estimate."""
+    for name in LIMITS & set(table) if value in table else ():
+        table[name] = table[name].clip(**{"upper" if name.endswith("lower") else "lower": table[value]})
+    return table
+
+
+def _standard_errors(table: pd.DataFrame, estimate: np.ndarray, scale: Scale) -> np.ndarray:
+    """On `scale`. A row that shows none takes the others' typical one."""
+    if "se" in table:
+        errors = table["se"].to_numpy(float)
+    elif "lower" in table:
+        k = table.get("n_studies", table.get("studies", 1))
+        reach = np.abs(scale.link(table[["lower", "upper"]].to_numpy(float).T) - scale.link(estimate))
+        errors = np.fmin(*reach) / np.where(k > 1, np.minimum(stdtrit(k - 1, 0.975), 3), 2)
+    else:
+        errors = np.full(len(table), np.nan)
+    known = np.isfinite(errors) & (errors > 0)
+    return np.where(known, errors, np.median(errors[known]) if known.any() else 0.1)
+
+
+def round_p_values(p_values: np.ndarray, coarseness: Any) -> np.ndarray:
+    """Through their z, to two figures, and on the same side of 0.05."""
+    z = -ndtri(p_values.clip(1e-300) / 2)
+    rounded = 2 * ndtr(-to_step(z, coarseness * np.maximum(z / 2, 1), sides=(0,)))
+    rounded = np.where(p_values < ALPHA, np.minimum(rounded, 0.049), np.maximum(rounded, 0.051))
+    return np.where(coarseness > 0, [float(f"{p:.2g}") for p in rounded], p_values)
+
+
+def round_record(
+    record: Record, coarseness: float, scale: Scale = IDENTITY, value: str = "estimate", sway: float = 0
+) -> Record:
+    """For a dataclass whose fields are named like the columns of a table."""
+    table = pd.DataFrame([asdict(record)]).drop(columns="se", errors="ignore")  # type: ignore[call-overload]
+    rounded = round_estimates(table, coarseness, scale, value, sway).drop(columns=STEP, errors="ignore")
+    return replace(record, **rounded.select_dtypes("float").iloc[0])  # type: ignore[type-var]
+
+
+def conditional_errors(covariance: np.ndarray) -> np.ndarray:
+    """Each coefficient's error if the others were known. Rounding by it moves no prediction by much, even
+    where terms are nearly collinear, as a spline's are."""
+    errors = np.sqrt(covariance.diagonal().clip(0))
+    units = np.where(errors > 0, errors, 1)
+    precision = np.linalg.pinv(covariance / np.outer(units, units), 1e-10, hermitian=True).diagonal()
+    return errors / np.sqrt(np.maximum(precision, 1))
+
+
+def round_matrix(matrix: np.ndarray, errors: np.ndarray, coarseness: float, sway: Any = 0) -> np.ndarray:
+    """Through its square root, in units of `errors`, so that it remains a covariance matrix."""
+    if not coarseness or not np.isfinite(matrix).all():
+        return matrix
+    units = np.nan_to_num(step_near(np.where(errors > 0, errors, np.sqrt(matrix.diagonal().clip(0)))), nan=1)
+    variances, directions = np.linalg.eigh(matrix / np.outer(units, units))
+    root = directions * np.sqrt(variances.clip(0)) @ directions.T
+    size = np.full(root.shape, coarseness)
+    np.fill_diagonal(size, np.maximum(coarseness, sway) * np.maximum(conditional_errors(matrix) / units, 1))
+    root = units[:, None] * to_step(root, np.minimum(size, np.maximum(np.abs(root), 0.5)))
+    return to_step(root @ root.T, 1e-10 * np.outer(units, units))

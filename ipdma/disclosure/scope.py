@@ -1,0 +1,197 @@
+"""Whom a result describes, and so which of its estimates are withheld and how coarse the others are."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from ipdma.data.roster import HIDDEN, Roster
+from ipdma.disclosure.counts import Counts, has_small, is_small
+from ipdma.disclosure.rounding import LABELS, Checked, round_estimates
+from ipdma.stats.meta import pool
+from ipdma.stats.performance import FEW_EVENTS, MEASURES
+from ipdma.stats.scales import CLOGLOG, Scale
+
+EVERY = slice(None)
+# The estimates that follow from counts of events, and how strongly. A scaled Brier score divides by them.
+ABOUT_THE_BASELINE = {"intercept": 1, "citl": 1, "oe": 1, "brier": 1, "scaled_brier": 3}
+
+
+def outcome_cells(roster: Roster, least: int) -> Counts:
+    """Each study's events. If few came after the horizon, the risk by then would give them back."""
+    events = Counts.of(roster.n, least).split(np.column_stack([roster.events, roster.n - roster.events]))[
+        :, 0
+    ]
+    late = Counts.of(roster.events - roster.predicted_events, least)
+    vague, early = events.exact & ~late.exact, roster.predicted_events
+    lower, upper = (
+        np.where(vague, early + late.lower, events.lower),
+        np.where(vague, early + late.upper, events.upper),
+    )
+    return replace(events, lower=lower, upper=upper)
+
+
+def share_of_sway(table: pd.DataFrame, scale: Scale | None = None) -> np.ndarray:
+    """For each row: 0 unless its estimate is about the level of risk."""
+    shares = np.full(len(table), float(scale is CLOGLOG))
+    for _, labels in table.filter(["measure", "term", "part"]).items():
+        shares += labels.map(ABOUT_THE_BASELINE).fillna(0).to_numpy(float)
+    return shares
+
+
+def emptied(table: pd.DataFrame, rows: Any) -> pd.DataFrame:
+    """Without the estimates in the rows of a mask."""
+    rows = np.broadcast_to(rows, len(table))
+    numbers = table.select_dtypes("float").drop(columns=list(LABELS), errors="ignore")
+    changes = {name: column.mask(rows) for name, column in numbers.items()}
+    if "status" in table:
+        changes["status"] = table["status"].mask(rows, HIDDEN)
+    return Checked(table.assign(**changes))
+
+
+@dataclass(frozen=True)
+class Scope:
+    roster: Roster
+    least: int
+    withheld: np.ndarray
+    """The studies that show no estimate of their own."""
+    touched: np.ndarray
+    """The studies that have a small cell, on which the result depends."""
+    sizes: np.ndarray
+    rounds: bool
+    cells: np.ndarray | None = None
+    """If the model has a parameter for each combination of predictors: studies by those and the outcome."""
+    least_sway: float = 0
+
+    @property
+    def events(self) -> Counts:
+        return outcome_cells(self.roster, self.least)
+
+    @property
+    def with_few_events(self) -> np.ndarray:
+        """Or with few non-events."""
+        return has_small(self.roster.outcome_counts, self.least)
+
+    @property
+    def shown_roster(self) -> Roster:
+        """With stand-ins for the hidden counts, so that nothing that is made from it can depend on them."""
+        roster, n = self.roster, Counts.of(self.roster.n, self.least)
+        early = n.split(np.column_stack([roster.predicted_events, n.true - roster.predicted_events]))[:, 0]
+        n_shown, events, predicted = (counts.middle.astype(int) for counts in (n, self.events, early))
+        roster = replace(roster, n=n_shown, events=events, predicted_events=predicted)
+        return replace(roster, min_cell_count=self.least, withheld=self.withheld)
+
+    def hides_events(self, among: Any = EVERY) -> bool:
+        """Whether the total of events in these studies would give a hidden count back."""
+        return not self.events[among].total().exact
+
+    def hides_everything(self, among: Any = EVERY) -> bool:
+        """Whether these studies have a small count of events or non-events even together."""
+        totals = self.roster.outcome_counts[:, among].sum(axis=1)
+        cells = () if self.cells is None else self.cells[among].sum(axis=0)
+        return bool(is_small([*totals, *cells], self.least).any())
+
+    def coarseness(self, among: Any = EVERY) -> float:
+        """Of an estimate that these studies give together. One event moves it more than one value does."""
+        if not (self.rounds and self.touched.any()):
+            return 0.0
+        behind = self.roster.rarer[among].sum() if self.hides_events(among) else self.sizes[among].sum()
+        if self.cells is not None:
+            cells = self.cells[among].sum(axis=0)
+            behind = cells[cells > 0].min(initial=behind)
+        return self.least / np.sqrt(max(behind, self.least))
+
+    def sway(self, among: Any = EVERY) -> float:
+        """`swing` in standard errors."""
+        shift, error = self.swing(among)
+        return max(shift / error, self.least_sway)
+
+    def swing(self, among: Any = EVERY) -> tuple[float, float]:
+        """How far the pooled log odds, or their error, move as a hidden count of events runs over its range.
+
+        It comes with that error. A large study with hardly an event stands far from the rest, and pulls hard.
+        """
+        few = (self.with_few_events & ~self.roster.case_control)[among]
+        if not (self.rounds and few.any() and len(few) > 1 and self.hides_events(among)):
+            return 0.0, 1.0
+        roster = self.shown_roster
+        n, events = roster.n[among], roster.predicted_events[among].astype(float)
+        at, ends = np.argmax(few * n), []
+        mostly_events = 2 * events[at] > n[at]
+        for count in (1, min(self.least - 1, n[at])):
+            events[at] = n[at] - count if mostly_events else count
+            cells = np.array([events, n - events]) + 0.25
+            pooled = pool(np.log(cells[0] / cells[1]), np.sqrt((1 / cells).sum(axis=0)), classical=True)
+            ends.append((pooled.estimate, pooled.se))
+        return float(np.ptp(ends, axis=0).max()), float(np.min(ends, axis=0)[1])
+
+    @property
+    def own_coarseness(self) -> np.ndarray:
+        """Of each study's own estimates, if they are rounded."""
+        behind = self.sizes
+        if self.cells is not None:
+            behind = np.where(self.cells > 0, self.cells, behind[:, None]).min(axis=1)
+        return self.rounds * self.touched.any() * self.least / np.sqrt(np.maximum(behind, self.least))
+
+    def places(self, table: pd.DataFrame) -> np.ndarray:
+        """Of each row's study."""
+        return pd.Index(self.roster.studies).get_indexer(table["study"])
+
+    def pooled(
+        self, table: pd.DataFrame, scale: Scale | None = None, value: str = "estimate", among: Any = EVERY
+    ) -> pd.DataFrame:
+        """For rows that describe these studies together."""
+        k = table.get("n_studies", table.get("studies", len(self.sizes[among])))
+        hidden = self.hides_everything(among) | ((k == 1) & self.withheld[among].any())
+        return round_estimates(
+            emptied(table, hidden),
+            self.coarseness(among),
+            scale,
+            value,
+            self.sway(among) * share_of_sway(table, scale),
+        )
+
+    def by_study(
+        self,
+        table: pd.DataFrame,
+        scale: Scale | None = None,
+        value: str = "estimate",
+        shared: bool = False,
+        always: Any = False,
+    ) -> pd.DataFrame:
+        """For rows that each describe a `study`.
+
+        Those of a study without a small cell stay as they are, unless they are `shared`, which means that
+        they rest on a model of the other studies, or are among the rows to round `always`.
+        """
+        places = self.places(table)
+        # A reader could rebuild the other studies' tables, and then solve any pooled number for the rest.
+        own = (self.touched[places] | always | (self.cells is not None)) * self.own_coarseness[places]
+        coarseness = np.maximum(own, shared * self.coarseness())
+        sway = shared * self.sway() * share_of_sway(table)
+        error = _error_of_the_average(table, value, scale) if shared and self.hides_events() else 0
+        return round_estimates(emptied(table, self.withheld[places]), coarseness, scale, value, sway, error)
+
+    @property
+    def together(self) -> np.ndarray | None:
+        """The withheld studies, if they can be shown as one."""
+        among, roster = self.withheld & ~self.roster.case_control, self.roster
+        events, n = roster.predicted_events[among].sum(), Counts.of(roster.n[among], self.least).total()
+        enough = among.sum() > 1 and min(events, n.true - events) >= max(FEW_EVENTS, self.least)
+        safe = self.rounds and self.cells is None and n.exact and not self.hides_events(among)
+        return among if enough and safe else None
+
+
+def _error_of_the_average(table: pd.DataFrame, value: str, given: Scale | None) -> Any:
+    """For each row, that of its measure's mean over the studies, through which one study moves the others."""
+    if "measure" not in table:
+        return 0
+    errors = np.zeros(len(table))
+    for key in table["measure"].unique():
+        rows, scale = (table["measure"] == key).to_numpy(), given or MEASURES[key].scale
+        with np.errstate(all="ignore"):
+            values = scale.link(table.loc[rows, value].to_numpy(float))
+        values = values[np.isfinite(values)]
+        errors[rows] = values.std() / np.sqrt(len(values) - 1) if len(values) > 1 else 0
+    return errors
