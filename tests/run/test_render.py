@@ -233,7 +233,7 @@ def test_a_private_report_says_so_on_every_page(private):
     assert is_on_every_page(PRIVATE, private / "report.pdf")
     (section,) = docx.Document(private / "report.docx").sections
     assert section.header.paragraphs[0].text == PRIVATE and not section.different_first_page_header_footer
-    assert pd.read_excel(private / "tables.xlsx", engine="calamine").Table[0] == PRIVATE
+    assert pd.read_excel(private / "tables.xlsx", engine="openpyxl").Table[0] == PRIVATE
 
 
 def test_a_private_page_keeps_its_warning_in_view_and_in_print(private, chromium, tmp_path):
@@ -253,7 +253,7 @@ def test_a_private_page_keeps_its_warning_in_view_and_in_print(private, chromium
 def test_an_ordinary_report_has_no_warning(report):
     assert PRIVATE not in text_of(report, "html") + text_of(report, "pdf")
     assert docx.Document(report / "report.docx").sections[0].header.paragraphs[0].text == ""
-    assert "DO NOT SEND" not in pd.ExcelFile(report / "tables.xlsx", engine="calamine").sheet_names
+    assert "DO NOT SEND" not in pd.ExcelFile(report / "tables.xlsx", engine="openpyxl").sheet_names
 
 
 def test_tables_of_odd_shapes(tmp_path):
