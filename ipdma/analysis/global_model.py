@@ -133,12 +133,32 @@ def fit_global_models(cohort: Cohort, structures: Mapping[str, Structure]) -> di
     }
 
 
-def fit_one_stage(cohort: Cohort) -> GlobalFit | None:
+@dataclass(frozen=True, repr=False)
+class OneStage(Result):
+    table: pd.DataFrame
+    """term, estimate, se, tau."""
+    by_effect: pd.DataFrame
+
+
+def fit_one_stage(cohort: Cohort) -> OneStage | None:
     """The mixed model that matches two-stage pooling. None with too few studies or no convergence."""
     if len(cohort.studies) < FEWEST_FOR_RANDOM_EFFECTS:
         return None
     fits = fit_global_models(cohort, {"full": structure_for(cohort, "fully_stratified", GlobalModel())})
-    return combine_global_fits(fits["full"]) if fits else None
+    if not fits:
+        return None
+    fit = combine_global_fits(fits["full"])
+    return OneStage(
+        _contrasts(fit, Effects.of_terms(cohort.coding)), _contrasts(fit, readable_effects(cohort))
+    )
+
+
+def _contrasts(fit: GlobalFit, effects: Effects) -> pd.DataFrame:
+    weights = effects.weights
+    se, tau = (
+        np.vecdot(weights @ matrix, weights).clip(0) ** 0.5 for matrix in (fit.covariance, fit.between)
+    )
+    return pd.DataFrame({"term": effects.names, "estimate": weights @ fit.coefficients, "se": se, "tau": tau})
 
 
 def compare_intercepts(cohort: Cohort, structure: Structure) -> dict[str, GlobalFit] | None:

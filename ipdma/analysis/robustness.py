@@ -14,6 +14,7 @@ from ipdma.analysis.result import Result, standings
 from ipdma.analysis.validation.performance import large_enough, revalidate
 from ipdma.data.cells import code_key
 from ipdma.data.cohort import ALL, Cohort
+from ipdma.data.extremes import safe_quantiles
 from ipdma.data.roster import Roster
 from ipdma.errors import ParamsError
 from ipdma.params.document import BiasRatings
@@ -185,7 +186,7 @@ def divide(cohort: Cohort, name: str, cuts: Sequence[float]) -> pd.Categorical:
         if cuts:
             raise ParamsError(f"`{name}` under `subgroups` holds categories, so it takes no cut points.")
         return column.array.rename_categories(NO_OR_YES) if variable.levels == ("0", "1") else column.array
-    edges = sorted(set(cuts)) or [float(f"{column[cohort.analysed].median():.3g}")]
+    edges = sorted(set(cuts)) or safe_quantiles(column[cohort.analysed].dropna().to_numpy(), [0.5]).tolist()
     between = [f"{low:g} to under {high:g}" for low, high in pairwise(edges)]
     codes = np.where(column.isna(), -1, np.searchsorted(edges, column, "right"))
     return pd.Categorical.from_codes(codes, [f"under {edges[0]:g}", *between, f"{edges[-1]:g} or more"])

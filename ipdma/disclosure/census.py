@@ -9,38 +9,15 @@ import numpy as np
 import pandas as pd
 
 from ipdma.analysis.characteristics import count_levels
-from ipdma.data.coding import Coding, Term
+from ipdma.data.coding import Coding, Formula, Term, Threshold
 from ipdma.data.cohort import Cohort
 from ipdma.data.roster import Roster
 from ipdma.disclosure.counts import Counts, has_small, is_small
+from ipdma.disclosure.moments import FEW_VALUES, SAMPLE, Moments, few_off_the_line
 from ipdma.disclosure.scope import Scope, outcome_cells
 from ipdma.stats.slices import study_slices
 
-# The mean and SD of a number with no more values than this say much about how often each occurs.
-FEW_VALUES = 10
 FEWEST_RESIDUAL_DF = 10
-
-
-@dataclass(frozen=True)
-class Moments:
-    """For each group, what the mean and SD of a number would give away."""
-
-    hide_mean: np.ndarray
-    hide_sd: np.ndarray
-    has_small_cell: np.ndarray
-
-    @classmethod
-    def of(cls, groups: Sequence[np.ndarray], least: int) -> "Moments":
-        found = np.zeros((3, len(groups)), bool)
-        for at, values in enumerate(groups):
-            values = values[~np.isnan(values)]
-            if len(np.unique(values[:500])) <= FEW_VALUES + least:
-                counts = np.sort(pd.Series(values).value_counts().to_numpy())
-                # A mean gives the count of the second of two values, and an SD then that of a third.
-                beyond = is_small([len(values), counts[:-1].sum(), counts[:-2].sum()], least)
-                few = len(counts) <= FEW_VALUES and is_small(counts, least).any()
-                found[:, at] = beyond[:2].any(), beyond.any(), few or beyond.any()
-        return cls(*found)
 
 
 @dataclass(frozen=True)
@@ -65,6 +42,7 @@ class Census:
     others: tuple[Roster, ...] = ()
     """Whom the results beside this one describe."""
     _columns: dict[str, Column] = field(default_factory=dict)
+    _models: dict[str, tuple[np.ndarray, np.ndarray | None]] = field(default_factory=dict)
 
     @property
     def least(self) -> int:
@@ -97,15 +75,28 @@ class Census:
         gaps, recorded = split_gaps(self.sizes, counts[:, 0])
         total = recorded.total(may_be_exact=bool(self.sizes.total().exact and gaps.total().exact))
         if not cohort.variables[name].levels:
-            values = column.to_numpy(float)
-            groups = [*(values[rows] for rows in study_slices(cohort.study_index, k)), values]
-            return Column(
-                recorded.above(total), self.counts(np.zeros((k + 1, 0))), Moments.of(groups, self.least)
-            )
+            no_levels = self.counts(np.zeros((k + 1, 0)))
+            return Column(recorded.above(total), no_levels, self.moments(column.to_numpy(float)))
         levels = recorded.split(counts[:, 1:])
         # With more levels, exact totals can leave a chain of hidden cells only one way to add up.
         totals = levels.total(may_be_exact=bool(total.exact) and counts.shape[1] <= 4)
         return Column(recorded.above(total), levels.above(totals), Moments(*np.zeros((3, k + 1), bool)))
+
+    def moments(self, values: np.ndarray) -> Moments:
+        """Of a number in the analysed rows, in each study and then in all."""
+        study = self.cohort.study_index
+        moments = Moments.of(
+            [*(values[rows] for rows in study_slices(study, study.max() + 1)), values], self.least
+        )
+        for other in self._numbers:
+            moments.has_small_cell[:-1] |= few_off_the_line(other, values, study, self.least)
+        return moments
+
+    @cached_property
+    def _numbers(self) -> list[np.ndarray]:
+        cohort = self.cohort
+        columns = (cohort.frame[name].to_numpy() for name, own in cohort.variables.items() if not own.levels)
+        return [values if cohort.analysed.all() else values[cohort.analysed] for values in columns]
 
     def shift(self, term: Term) -> np.ndarray:
         """How far a term's mean moves, in each study and then in all, if hidden counts get stand-ins."""
@@ -132,29 +123,28 @@ class Census:
             few |= is_small(np.bincount(cohort.study.codes[gaps], minlength=len(names)), self.least)
         return names[few]
 
-    def scope(
-        self, roster: Roster | None = None, coding: Coding | None = None, by_study: bool = True
-    ) -> Scope:
+    def scope(self, roster: Roster | None = None, coding: Coding | None = None, fitted: bool = True) -> Scope:
         """For a model's results in the participants of `roster`, who are by default all those analysed.
 
-        Without `by_study`, only pooled results are published, so a study's own part in them is no cell.
+        Unless its coefficients were `fitted`, they reproduce no table of its predictors.
         """
         cohort, least = self.cohort, self.least
-        roster, coding = roster or cohort.roster, coding or cohort.chosen_coding
+        roster, coding = roster or cohort.roster, coding or cohort.chosen_coding or Coding(terms=())
         places = pd.Index(cohort.studies).get_indexer(roster.studies)
-        touched = ~self.events.exact | self._has_small_cell_in_time
-        for name in {*cohort.predictors, *(coding.columns if coding else ())}:
+        in_terms, cells = self._model(coding)
+        touched = ~self.events.exact | self._has_small_cell_in_time | in_terms
+        for name in {*cohort.predictors, *coding.columns}:
             touched |= self.column(name).has_small_cell[:-1]
-        touched = touched[places]
-        for other in (cohort.roster, *self.others):
-            touched |= _differ_by_few(roster, other, least, by_study)
         few = has_small(roster.outcome_counts, least)
-        scope = Scope(roster, least, few, touched | (few & by_study), roster.n, self.rounds)
-        if (cells := self._patterns(coding)) is None:
+        touched = touched[places] | few
+        for other in (cohort.roster, *self.others):
+            touched |= _differ_by_few(roster, other, least)
+        scope = Scope(roster, least, few, touched, roster.n, self.rounds, cohort.n_imputations > 1)
+        if cells is None:
             return scope
-        with_small = is_small(cells[places], least).any(axis=1)
-        scope = replace(scope, touched=scope.touched | with_small)
-        if coding and cells.shape[1] <= 2 * len(coding.names):
+        with_small = has_small(cells[places].T, least)
+        scope = replace(scope, touched=touched | with_small)
+        if cells.shape[1] <= 2 * (len(coding.names) if fitted else 2):
             return replace(scope, withheld=few | with_small, cells=cells[places])
         return scope
 
@@ -174,20 +164,32 @@ class Census:
             counts.append(cohort.predicting(competing).roster.predicted_events)
         return has_small([*counts, roster.n - sum(counts)], self.least)
 
-    def _patterns(self, coding: Coding | None) -> np.ndarray | None:
-        """Studies by each combination of predictors and outcome. None unless all have few values."""
-        cohort = self.cohort
-        if not coding or not coding.columns or self.least == 1:
+    def _model(self, coding: Coding) -> tuple[np.ndarray, np.ndarray | None]:
+        """The studies in which a formula among its terms has a small cell, and its `_patterns`."""
+        key, cohort = coding.model_dump_json(), self.cohort
+        if key not in self._models:
+            small = np.zeros(len(cohort.studies), bool)
+            for term in coding.terms:
+                if any(isinstance(factor, Formula | Threshold) for factor in term.factors):
+                    small |= self.moments(self.values(term)).has_small_cell[:-1]
+            self._models[key] = small, self._patterns(coding)
+        return self._models[key]
+
+    def values(self, term: Term) -> np.ndarray:
+        """As recorded, in the analysed rows."""
+        return term.uncentred(self.cohort.frame)[self.cohort.analysed]
+
+    def _patterns(self, coding: Coding) -> np.ndarray | None:
+        """Studies by each combination of the terms and the outcome. None unless all have few values."""
+        cohort, terms = self.cohort, {}
+        for term in coding.terms:
+            if pd.Series(term.uncentred(cohort.frame[:SAMPLE])).nunique() > FEW_VALUES:
+                return None
+        for at, term in enumerate(coding.terms):
+            terms[at] = pd.Series(self.values(term))
+        if not terms or max(values.nunique() for values in terms.values()) > FEW_VALUES:
             return None
-        frame = cohort.frame[coding.columns]
-        numbers = [frame[name] for name in frame if not cohort.variables[name].levels]
-        if any(own[:1000].nunique() > FEW_VALUES for own in numbers) or any(
-            own.nunique() > FEW_VALUES for own in numbers
-        ):
-            return None
-        pattern = (
-            frame[cohort.analysed].groupby(coding.columns, observed=True).ngroup().fillna(-1).to_numpy(int)
-        )
+        pattern = pd.DataFrame(terms).groupby(list(terms)).ngroup().fillna(-1).to_numpy(int)
         event = cohort.endpoint.is_predicted_event(cohort.frame)[cohort.analysed]
         k, width = len(cohort.studies), 2 * (pattern.max() + 1)
         cell = (cohort.study_index * width + 2 * pattern + event)[pattern >= 0]
@@ -206,9 +208,8 @@ def split_gaps(sizes: Counts, gaps: np.ndarray) -> tuple[Counts, Counts]:
     return cells[:, 0], cells[:, 1]
 
 
-def _differ_by_few(roster: Roster, other: Roster, least: int, by_study: bool) -> np.ndarray:
+def _differ_by_few(roster: Roster, other: Roster, least: int) -> np.ndarray:
     """The studies in which two sets of participants, or of their events, differ by a small count."""
     places = pd.Index(other.studies).get_indexer(roster.studies)
     gaps = (roster.outcome_counts - other.outcome_counts[:, places]) * (places >= 0)
-    gaps = gaps if by_study else gaps.sum(axis=1, keepdims=True)
     return has_small(np.abs(gaps), least)

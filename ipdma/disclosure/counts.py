@@ -7,6 +7,9 @@ import numpy as np
 import pandas as pd
 
 from ipdma.data.roster import Bounds
+from ipdma.disclosure.rounding import to_step
+
+VAGUEST_SHARE = 0.15
 
 
 def is_small(counts: Any, least: int) -> np.ndarray:
@@ -47,6 +50,11 @@ class Counts:
     def hidden(self) -> np.ndarray:
         """Those that may be small, of which not even a range or a share is given."""
         return ~self.exact & (self.lower < self.least)
+
+    def share_of(self, base: np.ndarray) -> np.ndarray:
+        """The stand-in as a percentage. NaN if it is hidden, or so vague that it would mislead."""
+        vague = self.hidden | (self.upper - self.lower > VAGUEST_SHARE * base)
+        return np.where(vague, np.nan, to_step(100 * self.middle / base, 100 / base))
 
     @property
     def middle(self) -> np.ndarray:

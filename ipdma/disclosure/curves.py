@@ -7,11 +7,11 @@ import pandas as pd
 
 from ipdma.analysis.agreement import Agreement
 from ipdma.analysis.calibration import CalibrationCurves
-from ipdma.analysis.decision import NUMBERS, DecisionCurves
+from ipdma.analysis.decision import DecisionCurves
 from ipdma.analysis.follow_up import RISK, FollowUp, describe_follow_up
 from ipdma.disclosure.census import Census
 from ipdma.disclosure.counts import Counts, is_small
-from ipdma.disclosure.rounding import STEP, Checked, step_near, to_step
+from ipdma.disclosure.rounding import OUTWARDS, STEP, Checked, step_near, to_step
 from ipdma.disclosure.rules import protect
 from ipdma.disclosure.scope import emptied
 from ipdma.stats.scales import LOGIT
@@ -113,10 +113,8 @@ def _decision_curves(result: DecisionCurves, census: Census) -> DecisionCurves:
         # Through the other studies' folds, a hidden count moves everybody's predicted risk.
         some = table["treated"].between(0, 1, "neither")
         table["treated"] = table["treated"].mask(some, to_step(table["treated"], swing / 2).clip(0.01, 0.99))
-        table, by_study = (
-            rows.assign(**{name: to_step(rows[name], rows[STEP] / 2, sides=(0,)) for name in NUMBERS})
-            for rows in (table, by_study)
-        )
+        table, by_study = (_without_its_counts(rows, swing) for rows in (table, by_study))
+    table = _on_the_true_side(table, result)
     few = scope.with_few_events
     nothing = replace(scope, cells=None).hides_everything(pool)
     return replace(
@@ -125,6 +123,27 @@ def _decision_curves(result: DecisionCurves, census: Census) -> DecisionCurves:
         by_study=_without(by_study, few[places]).drop(columns="treated"),
         roster=replace(scope.shown_roster, withheld=few),
     )
+
+
+def _without_its_counts(table: pd.DataFrame, swing: float) -> pd.DataFrame:
+    """Rounded again, since the digits of a net benefit would give the share that is treated back."""
+    step = step_near(table[STEP] / 2)
+    numbers = {name: to_step(table[name], step, sides=(0,)) for name in ("net_benefit", "treat_all", "gain")}
+    size = np.maximum(step, swing / 10)
+    limits = {
+        name: to_step(table[name], size, direction=way) for name, way in OUTWARDS.items() if name in table
+    }
+    return table.assign(**numbers, **limits, **{STEP: (table[STEP] + step).round(10)})
+
+
+def _on_the_true_side(table: pd.DataFrame, result: DecisionCurves) -> pd.DataFrame:
+    """The gain and its limits keep their signs at the thresholds that conclusions are drawn from."""
+    is_key, table = table["threshold"].isin(result.key_thresholds), table.copy()
+    for name, share in {"gain": 1 / 4, "lower": 1 / 100, "upper": 1 / 100}.items():
+        sign = np.sign(result.table[name].round(12))
+        table[name] = table[name].mask(is_key & (np.sign(table[name]) != sign), sign * table[STEP] * share)
+    benefit = (table["gain"] + table["treat_all"].clip(lower=0)).round(10)
+    return table.assign(net_benefit=table["net_benefit"].mask(is_key, benefit))
 
 
 def _without(table: pd.DataFrame, rows: np.ndarray | bool) -> pd.DataFrame:
@@ -152,6 +171,8 @@ def _net_benefit(
     gain = benefit - treat_all.clip(0)
     reach = to_step(table["upper"] - table["gain"], step * np.maximum(odds, 1) / 2, sides=(0,))
     some = (treated > 0) & (treated < 1)
+    # Both shares may be half a step out, so the interval is wider by that.
+    reach += step * (1 + odds) / 2
     numbers = {
         "treated": np.where(some, (true + false).clip(step / 2, 1 - step / 2), treated),
         "net_benefit": benefit,
@@ -159,23 +180,21 @@ def _net_benefit(
         "gain": gain,
         "lower": gain - reach,
         "upper": gain + reach,
-        STEP: step,
+        STEP: step * (1 + odds),
     }
     return table.assign(**{name: np.round(values, 10) + 0.0 for name, values in numbers.items()})
 
 
 @protect.register
 def _calibration(result: CalibrationCurves, census: Census) -> CalibrationCurves:
-    scope, table = census.scope(result.roster, result.coding), result.table
+    scope, table = census.scope(result.roster, result.coding, fitted=False), result.table
     if scope.hides_events():
         # The groups of all studies together would add up to the total.
         table = table[(table["study"] != "") | (table["kind"] == "curve")]
     parts, swing = [], result.is_cross_validated * scope.swing()[0]
     for study, rows in table.groupby("study", sort=False):
         if study:
-            own = scope.by_study(
-                rows, LOGIT, "observed", shared=result.is_cross_validated or census.cohort.n_imputations > 1
-            )
+            own = scope.by_study(rows, LOGIT, "observed", shared=result.is_cross_validated)
         else:
             own = scope.pooled(rows, LOGIT, "observed")
         if STEP in own:

@@ -105,12 +105,11 @@ def _with_counts(rows: pd.DataFrame, column: Column, first: int) -> pd.DataFrame
     if exact.all():
         return rows
     known = (rows["status"] != NOT_ESTIMABLE).to_numpy()
-    base = np.repeat(recorded.middle.clip(1), counts.true.shape[1])
-    percent = to_step(100 * counts.middle.ravel() / base, 100 / base)
+    percent = counts.share_of(recorded.middle.clip(1)[:, None]).ravel()
     ranged = ~(counts.exact | counts.hidden).ravel()
     rows = rows.assign(
         count=pd.Series(counts.column, rows.index).where(known),
-        percent=rows["percent"].where(exact | ~known, np.where(counts.hidden.ravel(), np.nan, percent)),
+        percent=rows["percent"].where(exact | ~known, percent),
         count_lower=pd.Series(counts.lower.ravel(), rows.index, "Int64").where(ranged),
         count_upper=pd.Series(counts.upper.ravel(), rows.index, "Int64").where(ranged),
     )

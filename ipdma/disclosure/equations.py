@@ -234,7 +234,11 @@ def _profiles(result: RiskProfiles, census: Census) -> RiskProfiles:
 
 def _refit(refit: Refit, saved: SavedModel, census: Census) -> tuple[Refit, SavedModel]:
     """The few parameters that were estimated are rounded, and the coefficients follow from them."""
-    scope = census.scope(refit.validated.performance.roster, refit.coding)
+    scope = census.scope(
+        refit.validated.performance.roster,
+        refit.coding,
+        len(refit.fit.coefficients) == len(refit.coding.names),
+    )
     coarseness, sway = scope.coarseness(), scope.sway()
     fit = _round_fit(refit.fit, coarseness, sway)
     coefficients = refit.recipe.coefficients(np.append(refit.fit.coefficients[0], fit.coefficients[1:]))
@@ -253,7 +257,7 @@ def _updates(result: Updates, census: Census) -> Updates:
     census = census.beside([update.before.performance.roster for update in result.updates])
     updates, tables, failed = [], [], dict(result.failed)
     for update in result.updates:
-        scope = census.scope(update.before.performance.roster, update.model.coding)
+        scope = census.scope(update.before.performance.roster, update.model.coding, update.method == "refit")
         if scope.hides_everything():
             failed[update.model.name] = GIVES_A_COUNT_AWAY
             continue
@@ -270,7 +274,7 @@ def _updates(result: Updates, census: Census) -> Updates:
 
 @protect.register
 def _stack(result: Stack, census: Census) -> Stack | str:
-    scope = census.scope(result.best.performance.roster, result.refit.coding)
+    scope = census.scope(result.best.performance.roster, result.refit.coding, fitted=False)
     if scope.hides_everything():
         return GIVES_A_COUNT_AWAY
     refit, saved = _refit(result.refit, result.saved, census)
@@ -288,7 +292,7 @@ def _added_value(result: AddedValue, census: Census) -> AddedValue:
     census = census.beside(list(result.rosters.values()))
     pooled, effects, by_study = [], [], []
     for (model, marker), roster in result.rosters.items():
-        scope = census.scope(roster, result.codings[model, marker])
+        scope = census.scope(roster, result.codings[model, marker], fitted=False)
         gains, ratios, each = (
             table[(table["model"] == model) & (table["marker"] == marker)]
             for table in (result.table, result.effects, result.by_study)

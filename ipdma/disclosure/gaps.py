@@ -46,8 +46,7 @@ def _gaps(result: Gaps, census: Census) -> Gaps:
 
 
 def _with_gaps(rows: pd.DataFrame, sizes: Counts, gaps: Counts) -> pd.DataFrame:
-    base = sizes.middle.clip(1)
-    about = np.where(gaps.hidden, np.nan, to_step(100 * gaps.middle / base, 100 / base))
+    about = gaps.share_of(sizes.middle.clip(1))
     percent = np.where(sizes.exact & gaps.exact, rows["percent"], about)
     return with_hidden(rows.assign(n=sizes.column, missing=gaps.column, percent=percent), ~gaps.exact)
 

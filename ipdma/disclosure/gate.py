@@ -122,9 +122,14 @@ def _refuse_small_groups(name: str, table: pd.DataFrame, census: Census) -> None
     frame = census.cohort.frame
     if not any(table[key].isin(frame[key].unique()).all() for key in table.columns if key in frame.columns):
         return
-    for key in table.select_dtypes("number"):
-        counts = table[key].to_numpy(float, na_value=np.nan)
-        if key in COUNT_COLUMNS and key not in frame.columns and is_small(counts, census.least).any():
+    numbers = table.select_dtypes("number").drop(columns=list(frame), errors="ignore").astype(float)
+    # A cross-table's cells have no telling name, but add up to the participants.
+    is_a_cross_table = (numbers % 1 == 0).all(axis=None) and numbers.sum().sum() in (
+        len(frame),
+        census.sizes.true.sum(),
+    )
+    for key in numbers:
+        if (is_a_cross_table or key in COUNT_COLUMNS) and is_small(numbers[key], census.least).any():
             raise DataError(
                 f"The table {name!r} has counts from 1 to {census.least - 1} in its column {key}. "
                 "Merge its small groups."

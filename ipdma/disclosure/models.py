@@ -18,12 +18,13 @@ from ipdma.analysis.effects import (
     StudyFits,
     fit_studies,
 )
+from ipdma.analysis.global_model import OneStage
 from ipdma.analysis.horizons import Horizons
 from ipdma.analysis.landmarks import LandmarkModels
 from ipdma.analysis.proportional_hazards import HazardsCheck
 from ipdma.analysis.shapes import Shapes
 from ipdma.analysis.study_covariates import CovariateEffects
-from ipdma.data.coding import INTERCEPT, Coding
+from ipdma.data.coding import INTERCEPT, Coding, Formula
 from ipdma.disclosure.census import FEWEST_RESIDUAL_DF, Census
 from ipdma.disclosure.counts import is_small
 from ipdma.disclosure.rounding import STEP, Checked, round_estimates, round_p_values, step_near, to_step
@@ -49,7 +50,11 @@ def round_linear_predictor(
         [~(own.moments.has_small_cell | bool(own.levels.true.size)) for own in columns], axis=0
     )
     hide_sd = (np.any(is_a_count, axis=0) & ~has_a_number)[places] if columns else False
-    hide_mean = hide_sd & np.any([own.moments.hide_mean[places] for own in columns], axis=0)
+    hide_mean = np.zeros(len(places), bool)
+    hide_mean |= hide_sd & np.any([own.moments.hide_mean[places] for own in columns], axis=0)
+    for term in coding.terms:
+        if any(isinstance(factor, Formula) for factor in term.factors) and not census.shift(term).any():
+            hide_mean |= census.moments(census.values(term)).hide_mean[places]
     mean_shown = to_step(mean + shift * scope.rounds, size)
     return np.where(hide_mean, np.nan, mean_shown), np.where(hide_sd, np.nan, to_step(sd, size, sides=(0,)))
 
@@ -90,9 +95,7 @@ def _study_fits(result: StudyFits, census: Census) -> StudyFits:
     def shown(table: pd.DataFrame, weights: np.ndarray) -> pd.DataFrame:
         # A standard error gives the number of carriers back, and an intercept the predictors' overall means.
         table = emptied(table, (rare @ (weights != 0).T).ravel() & table["estimate"].notna())
-        table = scope.by_study(
-            table, shared=result.n_imputations > 1, always=(table["term"] == INTERCEPT).to_numpy()
-        )
+        table = scope.by_study(table, always=(table["term"] == INTERCEPT).to_numpy())
         return table.assign(firth=table["firth"] & table["estimate"].notna())
 
     together = None
@@ -133,7 +136,7 @@ def _pooled(result: PooledCoefficients, census: Census, scope: Scope | None = No
 
 @protect.register
 def _complete_cases(result: CompleteCases, census: Census) -> CompleteCases:
-    scope = census.scope(result.roster, by_study=False)
+    scope = census.scope(result.roster)
     share = to_step(result.share, (census.least > 1) * max(2 * census.least / census.sizes.true.sum(), 0.01))
     pooled = result.pooled and _pooled(result.pooled, census, scope)
     return CompleteCases(pooled, float(share), scope.shown_roster)
@@ -141,6 +144,7 @@ def _complete_cases(result: CompleteCases, census: Census) -> CompleteCases:
 
 @protect.register(PredictorTests)
 @protect.register(CovariateEffects)
+@protect.register(OneStage)
 def _of_all_studies(result: Any, census: Census) -> Any:
     tables = {name: own for name, own in vars(result).items() if isinstance(own, pd.DataFrame)}
     return replace(result, **{name: census.scope().pooled(table, IDENTITY) for name, table in tables.items()})
@@ -162,7 +166,7 @@ def _hazards(result: HazardsCheck, census: Census) -> HazardsCheck:
 @protect.register
 def _causes(result: CauseSpecific, census: Census) -> CauseSpecific:
     parts = [
-        census.scope(result.rosters[hazard], by_study=False).pooled(rows)
+        census.scope(result.rosters[hazard]).pooled(rows)
         for hazard, rows in result.table.groupby("hazard", sort=False)
     ]
     return replace(result, table=pd.concat(parts), rosters={})
@@ -189,7 +193,7 @@ def _landmarks(result: LandmarkModels, census: Census) -> LandmarkModels:
 
 def _of_a_period(census: Census, roster: Any) -> Scope:
     """Two periods may differ by a few events."""
-    return replace(census.scope(roster, by_study=False), sizes=roster.rarer)
+    return replace(census.scope(roster), sizes=roster.rarer)
 
 
 @protect.register

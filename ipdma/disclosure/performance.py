@@ -28,6 +28,7 @@ from ipdma.disclosure.rounding import (
     round_estimates,
     round_matrix,
     round_record,
+    round_tau,
     to_step,
 )
 from ipdma.disclosure.rules import protect, with_hidden
@@ -40,7 +41,7 @@ QUARTILES = ["q1", "median", "q3"]
 @protect.register
 def _validated(result: Validated, census: Census) -> Validated:
     performance = result.performance
-    scope = census.scope(performance.roster, result.scorer.coding)
+    scope = census.scope(performance.roster, result.scorer.coding, fitted=False)
     pooled = [
         scope.pooled(
             performance.table[performance.table["group"] == group], among=members & performance.in_pool
@@ -50,12 +51,10 @@ def _validated(result: Validated, census: Census) -> Validated:
     together = None
     if (among := scope.together) is not None:
         together = scope.pooled(validate_together(census.cohort, result, among), among=among)
-    # Imputations draw on the other studies, as a model does that was fitted to them.
-    is_shared = performance.n_imputations > 1 or not isinstance(result.scorer, Model)
     scores = replace(performance.scores, firth=performance.scores.firth & ~scope.withheld)
     changes = {
         "table": pd.concat(pooled, ignore_index=True),
-        "by_study": scope.by_study(performance.by_study, shared=is_shared),
+        "by_study": scope.by_study(performance.by_study, shared=not isinstance(result.scorer, Model)),
         "roster": scope.shown_roster,
         "scores": scores,
         "together": together,
@@ -76,9 +75,7 @@ def _cross_validation(result: CrossValidation, census: Census) -> CrossValidatio
 @protect.register
 def _differences(result: Differences, census: Census) -> Differences:
     scope = census.scope(result.roster)
-    by_study = scope.by_study(
-        result.by_study, IDENTITY, shared=result.is_cross_validated or census.cohort.n_imputations > 1
-    )
+    by_study = scope.by_study(result.by_study, IDENTITY, shared=result.is_cross_validated)
     return replace(
         result, table=scope.pooled(result.table, IDENTITY), by_study=by_study, roster=scope.shown_roster
     )
@@ -126,7 +123,7 @@ def _predictions(result: Predictions, census: Census) -> Predictions:
     for (model, roster), (_, rows) in zip(
         result.tested, result.table.groupby("model", sort=False), strict=True
     ):
-        scope = census.scope(roster, model.coding)
+        scope = census.scope(roster, model.coding, fitted=False)
         quartiles = round_quantiles(rows[QUARTILES].to_numpy(), rows["sd"], roster.n, least)
         moments = round_linear_predictor(
             rows["mean"], rows["sd"], model.coding, model.coefficients, census, scope
@@ -154,7 +151,7 @@ def _repeated(result: Repeated, census: Census) -> Repeated:
     parts, least = [], census.least
     for _, table in result.table.groupby(list(result.table.filter(["model", "variable"])), sort=False):
         rosters = [result.rosters[part] for part in table["part"].unique()]
-        scopes = [census.scope(roster, by_study=False) for roster in rosters]
+        scopes = [census.scope(roster) for roster in rosters]
         whole = census.scope()
         outcomes = np.array([roster.outcome_counts.sum(axis=1) for roster in rosters])
         rest = whole.roster.outcome_counts.sum(axis=1) - outcomes.sum(axis=0)
@@ -198,13 +195,14 @@ def _sensitivity(result: Sensitivity, census: Census) -> Sensitivity:
 
 
 def _influence(result: Influence, scope: Scope) -> Influence:
-    """A withheld study's row stays, since it describes the other studies."""
+    """A withheld study keeps its rounded `change`, or the largest influence would be understated."""
     coarseness, sway = scope.coarseness(), scope.sway() * ABOUT_THE_BASELINE.get(result.of.measure, 0)
     table = round_estimates(result.table, coarseness, sway=sway)
     if STEP in table:
         # Outwards, so that "at most" stays true.
-        change = result.table["change"].to_numpy()
-        table["change"] = (np.sign(change) * np.ceil(np.abs(change) / table[STEP]) * table[STEP]).round(12)
+        change, step = result.table["change"].to_numpy(), table[STEP].min()
+        table["change"] = (np.sign(change) * np.ceil(np.abs(change) / step) * step).round(12)
+    table = emptied(table, scope.withheld[scope.places(table)]).assign(change=table["change"])
     return replace(
         result, table=table, overall=round_record(result.overall, coarseness, result.of.scale, sway=sway)
     )
@@ -212,7 +210,7 @@ def _influence(result: Influence, scope: Scope) -> Influence:
 
 def _funnel(result: Funnel, scope: Scope) -> Funnel:
     points = result.points.rename(columns={"value": "estimate"})
-    points = scope.by_study(points, IDENTITY, shared=True, always=True).rename(columns={"estimate": "value"})
+    points = scope.by_study(points, IDENTITY, always=True).rename(columns={"estimate": "value"})
     coarseness, error = scope.coarseness(), (result.points["se"] ** -2).sum() ** -0.5
     return replace(
         result,
@@ -226,7 +224,7 @@ def _moderator(result: Moderator, scope: Scope, census: Census) -> Moderator:
     coarseness, changes = scope.coarseness(), dict[str, Any]()
     if (fit := result.fit) and coarseness:
         errors = conditional_errors(fit.covariance)
-        tau, tau_before = to_step([fit.tau, result.tau_before], coarseness * max(2 * errors[0], fit.tau))
+        tau, tau_before = round_tau(np.array([fit.tau, result.tau_before]), coarseness, errors[0])
         rounded: dict[str, Any] = {
             "coefficients": to_step(fit.coefficients, coarseness * errors),
             "wald_covariance": round_matrix(fit.wald_covariance, errors, coarseness / 2),
@@ -243,7 +241,7 @@ def _moderator(result: Moderator, scope: Scope, census: Census) -> Moderator:
         from_rows = result.characteristic in (MEAN_LP, SD_LP)
         places = scope.places(points)
         points = points[~(scope.withheld | (from_rows & scope.touched & scope.rounds))[places]]
-        own = scope.by_study(points, result.of.scale, shared=True, always=True)
+        own = scope.by_study(points, result.of.scale, always=True)
         size = from_rows * coarseness * result.sd
         changes["points"] = own.assign(x=to_step(points["x"], size), weight=own["se"] ** -2).drop(
             columns="se"

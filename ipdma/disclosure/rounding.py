@@ -21,7 +21,7 @@ STEP = "rounded_to"
 # What each column's name says about its numbers. Any other column is rounded to a share of its size.
 LABELS = {"n_studies", "studies", "df", "parameters", "rank", "horizon", "start", "end", "landmark", "time"}
 LABELS |= {"value", "modifier_value", "prior", "prior_sd", "left_out", "predicted", STEP}
-LIMITS = {"lower", "upper", "pi_lower", "pi_upper"}
+OUTWARDS = {"lower": -1, "upper": 1, "pi_lower": -1, "pi_upper": 1}
 # Of those that come without one, a typical standard error.
 ERRORS = {"i2": 25.0, "frequency": 0.25, "non_linear_frequency": 0.25}
 ERRORS |= {"within_correlation": 0.2, "between_correlation": 0.5}
@@ -46,13 +46,18 @@ def step_near(size: Any) -> np.ndarray:
     return np.where(power < 0, factor / 10**-power, factor * 10**power)
 
 
-def to_step(values: Any, size: Any, sides: tuple[float, ...] = ()) -> np.ndarray:
-    """To a multiple of the step near `size`. A value stays on its own side of each of `sides`."""
+def to_step(values: Any, size: Any, sides: tuple[float, ...] = (), direction: int = 0) -> np.ndarray:
+    """To a multiple of the step near `size`: the nearest, or the next in a `direction` of 1 or −1.
+
+    A value stays on its own side of each of `sides`.
+    """
     values, step = np.asarray(values, float), step_near(size)
-    rounded = np.round(values / step) * step
+    whole: Any = {0: np.round, 1: np.ceil, -1: np.floor}[direction]
+    rounded = whole(np.round(values / step, 9)) * step
     for side in sides:
         crossed = np.sign(rounded - side) != np.sign(values - side)
-        rounded = np.where(crossed, side + np.sign(values - side) * np.minimum(step, 1) / 10, rounded)
+        clear = np.minimum(step, 1) / (100 if direction else 4)
+        rounded = np.where(crossed, side + np.sign(values - side) * clear, rounded)
     tidy = np.reshape([float(f"{value:.12g}") + 0.0 for value in np.ravel(rounded)], np.shape(rounded))
     return np.where(np.isnan(step), values, tidy)
 
@@ -63,14 +68,15 @@ def round_estimates(
     scale: Scale | None = None,
     value: str = "estimate",
     sway: Any = 0,
-    least_error: Any = 0,
+    least_step: Any = 0,
 ) -> pd.DataFrame:
     """Each row is an estimate, in the column `value`, and what goes with it. A `measure` gives the scale.
 
     `sway` is a coarseness too, where a hidden count is known to move an estimate and its spread that far.
+    Limits go outwards, so that an interval always holds the true one.
     """
-    coarseness, sway, least_error = (
-        np.broadcast_to(own, len(table)) for own in (coarseness, sway, least_error)
+    coarseness, sway, least_step = (
+        np.broadcast_to(own, len(table)) for own in (coarseness, sway, least_step)
     )
     if not coarseness.any():
         return Checked(table)
@@ -79,45 +85,62 @@ def round_estimates(
         for key, rows in table.reset_index(drop=True).groupby("measure"):
             at = rows.index
             parts.append(
-                round_estimates(rows, coarseness[at], MEASURES[key].scale, value, sway[at], least_error[at])
+                round_estimates(rows, coarseness[at], MEASURES[key].scale, value, sway[at], least_step[at])
             )
         return Checked(pd.concat(parts).sort_index())
     scale, rounded = scale or IDENTITY, {}
-    coarse, of_spread = np.maximum(coarseness, sway), np.maximum(coarseness / 2, sway)
+    coarse, of_spread = np.maximum(coarseness, sway), np.maximum(coarseness / 2, sway).clip(max=1)
     with np.errstate(all="ignore"):
         estimate = table[value].to_numpy(float) if value in table else np.full(len(table), np.nan)
-        error = np.maximum(_standard_errors(table, estimate, scale), least_error)
+        error = _standard_errors(table, estimate, scale)
+        size = np.maximum(coarse * error, least_step)
+        # Only a ratio or a slope is judged against 1.
+        sides = (
+            (0, 1)
+            if scale is not IDENTITY or "slope" in table.get("measure", pd.Series()).to_numpy()
+            else (0,)
+        )
         for name, column in table.select_dtypes("float").drop(columns=list(LABELS), errors="ignore").items():
             values = column.to_numpy(float)
-            if name == value or name in LIMITS:
+            if name == value or name in OUTWARDS:
                 reach = np.abs(scale.link(values) - scale.link(estimate))
-                rounded[name] = _on_scale(values, np.fmax(coarse * error, of_spread * reach), scale)
+                rounded[name] = _on_scale(
+                    values, np.fmax(size, of_spread * reach), scale, sides, OUTWARDS.get(name, 0)
+                )
             elif name == "probability":
-                rounded[name] = _on_scale(values, coarse, LOGIT)
+                rounded[name] = _on_scale(values, coarse, LOGIT, (0, 1))
             elif name == "se":
-                rounded[name] = to_step(values, np.minimum(of_spread, 1) * error, sides=(0,))
+                rounded[name] = to_step(values, of_spread * error, sides=(0,))
             elif name.startswith("tau"):
-                rounded[name] = to_step(values, coarse * np.fmax(2 * error, values))
+                rounded[name] = round_tau(values, coarse, error)
             elif name.startswith("p_"):
                 rounded[name] = round_p_values(values, coarse)
             else:
-                rounded[name] = to_step(values, coarse * ERRORS.get(name, np.abs(values)))
-        step = step_near(coarse * error / scale.derivative(estimate))
+                rounded[name] = to_step(values, coarse.clip(max=0.8) * ERRORS.get(name, np.abs(values)))
+        step = step_near(size / scale.derivative(estimate))
     return Checked(_in_order(table.assign(**rounded, **{STEP: step}), value))
 
 
-def _on_scale(values: np.ndarray, size: np.ndarray, scale: Scale) -> np.ndarray:
+def round_tau(tau: Any, coarseness: Any, error: Any) -> np.ndarray:
+    """`error` is that of the mean. Heterogeneity that there is never rounds to none."""
+    tau = np.where(tau < 1e-3 * error, 0, tau)
+    return to_step(tau, np.minimum(coarseness, 0.6) * np.fmax(2 * error, tau), sides=(0,))
+
+
+def _on_scale(
+    values: np.ndarray, size: np.ndarray, scale: Scale, sides: tuple[float, ...], direction: int = 0
+) -> np.ndarray:
     """`size` is on `scale`. A ratio or a risk that is rounded very coarsely must not reach its bounds."""
-    natural = to_step(values, size / scale.derivative(values), sides=(0, 1))
+    natural = to_step(values, size / scale.derivative(values), sides, direction)
     if scale is IDENTITY:
         return natural
-    coarse = scale.natural(to_step(scale.link(values), size, sides=(0,)))
-    return np.where(size > 0.5, to_step(coarse, 0.01 / scale.derivative(coarse), sides=(0, 1)), natural)
+    coarse = scale.natural(to_step(scale.link(values), size, (0,), direction))
+    return np.where(size > 0.5, to_step(coarse, 0.01 / scale.derivative(coarse), sides, direction), natural)
 
 
 def _in_order(table: pd.DataFrame, value: str) -> pd.DataFrame:
     """Limits have steps of their own, which must not take them inside the estimate."""
-    for name in LIMITS & set(table) if value in table else ():
+    for name in set(OUTWARDS) & set(table) if value in table else ():
         table[name] = table[name].clip(**{"upper" if name.endswith("lower") else "lower": table[value]})
     return table
 
@@ -129,7 +152,11 @@ def _standard_errors(table: pd.DataFrame, estimate: np.ndarray, scale: Scale) ->
     elif "lower" in table:
         k = table.get("n_studies", table.get("studies", 1))
         reach = np.abs(scale.link(table[["lower", "upper"]].to_numpy(float).T) - scale.link(estimate))
-        errors = np.fmin(*reach) / np.where(k > 1, np.minimum(stdtrit(k - 1, 0.975), 3), 2)
+        # Without heterogeneity, a pooled interval may be Wald's and not that of t.
+        varies = table.get("tau", 0) > 0
+        errors = np.fmin(*reach) / np.where(k > 1, stdtrit(k - 1, 0.975), 2).clip(
+            max=np.where(varies, np.inf, 3)
+        )
     else:
         errors = np.full(len(table), np.nan)
     known = np.isfinite(errors) & (errors > 0)

@@ -1,6 +1,7 @@
 """Whether a table or a figure holds participants' rows."""
 
 from collections.abc import Iterator
+from itertools import combinations
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -19,6 +20,10 @@ MOST_CATEGORIES = 20
 def holds_participants(table: pd.DataFrame, cohort: Cohort, is_checked: bool) -> bool:
     """Results can be as long as the data by chance, so a checked table must hold their values too."""
     table = table.loc[:, ~table.columns.duplicated()]
+    if not is_checked:
+        table = table.apply(_as_numbers_if_all_are)
+        if _holds_their_values(table, cohort):
+            return True
     if _is_an_excerpt(table, cohort):
         return True
     if is_checked and len(table) not in _numbers_of_rows(cohort):
@@ -27,6 +32,40 @@ def holds_participants(table: pd.DataFrame, cohort: Cohort, is_checked: bool) ->
     return any(_are_their_values(values, cohort) for values in numbers) or (
         not is_checked and _has_a_row_each(table, cohort)
     )
+
+
+def _as_numbers_if_all_are(column: pd.Series) -> pd.Series:
+    numbers = pd.to_numeric(column, errors="coerce") if column.dtype.kind == "O" else column
+    return (
+        numbers
+        if numbers.count() == column.count() and not isinstance(column.dtype, pd.CategoricalDtype)
+        else column
+    )
+
+
+def _holds_their_values(table: pd.DataFrame, cohort: Cohort) -> bool:
+    """Under any names and either way round: an extreme, a few precise values, or rows with two."""
+    telling = [
+        own.to_numpy()
+        for _, own in cohort.frame.select_dtypes("float").items()
+        if own.nunique() > MOST_CATEGORIES
+    ]
+    cells = table.astype(object).apply(pd.to_numeric, errors="coerce").astype(float)
+    extremes = cells.filter(regex=r"(?i)(^|[ _])(min|max)(imum)?$").to_numpy()
+    precise = np.unique(cells.to_numpy()[(cells != cells.round(3)) & cells.notna()])
+    if any(np.isin(extremes, own).all(axis=0).any() or np.isin(precise, own).sum() > 2 for own in telling):
+        return True
+    for values in (cells.to_numpy(), cells.to_numpy().T):
+        varied = [column for column in values.T if len(column) > 2 and np.ptp(column) > 0]
+        found = [(column, own) for column in varied for own in telling if np.isin(column, own).all()]
+        for (first, ours), (second, theirs) in combinations(found, 2):
+            if (
+                ours is not theirs
+                and first is not second
+                and np.isin(first + 1j * second, ours + 1j * theirs).all()
+            ):
+                return True
+    return False
 
 
 def draws_participants(figure: "matplotlib.figure.Figure", cohort: Cohort) -> bool:

@@ -10,7 +10,7 @@ from ipdma.data.roster import HIDDEN, Roster
 from ipdma.disclosure.counts import Counts, has_small, is_small
 from ipdma.disclosure.rounding import LABELS, Checked, round_estimates
 from ipdma.stats.meta import pool
-from ipdma.stats.performance import FEW_EVENTS, MEASURES
+from ipdma.stats.performance import FEW_EVENTS
 from ipdma.stats.scales import CLOGLOG, Scale
 
 EVERY = slice(None)
@@ -60,6 +60,7 @@ class Scope:
     """The studies that have a small cell, on which the result depends."""
     sizes: np.ndarray
     rounds: bool
+    is_imputed: bool
     cells: np.ndarray | None = None
     """If the model has a parameter for each combination of predictors: studies by those and the outcome."""
     least_sway: float = 0
@@ -168,10 +169,14 @@ class Scope:
         places = self.places(table)
         # A reader could rebuild the other studies' tables, and then solve any pooled number for the rest.
         own = (self.touched[places] | always | (self.cells is not None)) * self.own_coarseness[places]
-        coarseness = np.maximum(own, shared * self.coarseness())
-        sway = shared * self.sway() * share_of_sway(table)
-        error = _error_of_the_average(table, value, scale) if shared and self.hides_events() else 0
-        return round_estimates(emptied(table, self.withheld[places]), coarseness, scale, value, sway, error)
+        # Imputations draw on the other studies too.
+        coarseness = np.maximum(own, (shared or self.is_imputed) * self.coarseness())
+        # A fold's intercept moves calibration one for one, and an error of prediction less.
+        moved = table.get("measure", pd.Series("", table.index)).map(
+            {"citl": 1, "oe": 1, "brier": 0.3, "scaled_brier": 0.1}
+        )
+        least_step = shared * self.swing()[0] * moved.fillna(0).to_numpy(float) * (scale is None)
+        return round_estimates(emptied(table, self.withheld[places]), coarseness, scale, value, 0, least_step)
 
     @property
     def together(self) -> np.ndarray | None:
@@ -181,17 +186,3 @@ class Scope:
         enough = among.sum() > 1 and min(events, n.true - events) >= max(FEW_EVENTS, self.least)
         safe = self.rounds and self.cells is None and n.exact and not self.hides_events(among)
         return among if enough and safe else None
-
-
-def _error_of_the_average(table: pd.DataFrame, value: str, given: Scale | None) -> Any:
-    """For each row, that of its measure's mean over the studies, through which one study moves the others."""
-    if "measure" not in table:
-        return 0
-    errors = np.zeros(len(table))
-    for key in table["measure"].unique():
-        rows, scale = (table["measure"] == key).to_numpy(), given or MEASURES[key].scale
-        with np.errstate(all="ignore"):
-            values = scale.link(table.loc[rows, value].to_numpy(float))
-        values = values[np.isfinite(values)]
-        errors[rows] = values.std() / np.sqrt(len(values) - 1) if len(values) > 1 else 0
-    return errors

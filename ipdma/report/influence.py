@@ -27,16 +27,20 @@ SMALL_STUDIES = ("small_study_effects",)
 
 def leave_one_out_table(results: Sequence[Influence], name: str) -> list[Block]:
     """The most influential studies on the page, and all of them in a file."""
-    found = [result for result in results if result.table["estimate"].notna().any()]
+    found = [result for result in results if result.table["change"].notna().any()]
     if not found:
         return []
     unit, units = found[0].of.unit, found[0].of.units
     most, level = 3 if len(found) <= 4 else 1, fmt.level_label(found[0].level)
-    tops, rows = [result.table.dropna(subset="estimate").head(most) for result in found], []
+    tops, rows = [result.table.dropna(subset="change").head(most) for result in found], []
     for result, top in zip(found, tops, strict=True):
         rows.append([result.of.title, "", "", ""])
         for label, row in [("None", result.overall), *zip(top["study"], top.itertuples(), strict=True)]:
             pooled = fmt.with_interval(row.estimate, row.lower, row.upper, 3)
+            if math.isnan(row.estimate):
+                about = fmt.number(result.overall.estimate + getattr(row, "change", 0))
+                rows.append([label, f"About {about}", fmt.WITHHELD, fmt.WITHHELD])
+                continue
             rows.append([label, pooled, fmt.number(row.tau), fmt.interval(row.pi_lower, row.pi_upper)])
     shown = pd.DataFrame(
         rows,
@@ -57,7 +61,7 @@ def leave_one_out_table(results: Sequence[Influence], name: str) -> list[Block]:
 
 
 def leave_one_out_sentence(results: Sequence[Influence]) -> str:
-    found = [result for result in results if result.table["estimate"].notna().any()]
+    found = [result for result in results if result.table["change"].notna().any()]
     if not found:
         return ""
     parts = []

@@ -89,7 +89,8 @@ def _count_and_share(row: Any) -> str:
 
 def _total(row: Any) -> str:
     if row.status == HIDDEN and row.at_least:
-        return f"At least {count(row.at_least)} ({numbers.number(row.percent, 1)})"
+        share = "" if pd.isna(row.percent) else f" ({numbers.number(row.percent, 1)})"
+        return f"At least {count(row.at_least)}{share}"
     return _count_and_share(row)
 
 

@@ -168,7 +168,7 @@ def _subgroup_sentence(result: Repeated) -> str:
     if (table["status"] == HIDDEN).any():
         which = "the subgroups of participants that can be shown"
     if len(shown := set(rows["estimate"].map(numbers.number))) == 1:
-        return f"The c statistic{of} is {shown.pop()} in all {which}."
+        return f"The c statistic{of} is about {shown.pop()} in all {which}."
     low, high = (
         f"{numbers.number(row.estimate)} ({row.variable}: {row.subgroup})"
         for row in rows.loc[result.standing[rows.index].agg(["idxmin", "idxmax"])].itertuples()

@@ -18,6 +18,7 @@ def make_cohort():
     frame = pd.DataFrame(
         {
             "age": random.integers(20, 80, 120).astype(float),
+            "bmi": random.normal(26, 4, 120).round(1),
             "sex": pd.Categorical(random.choice(["F", "M"], 120)),
             "died": np.concatenate([np.arange(40) < events for events in (15, 20, 2)]).astype(float),
         }
@@ -54,6 +55,11 @@ def test_a_total_cannot_give_a_hidden_count_back():
     assert released(data).data["events"].isna().tolist() == [False, False, True, True]
 
 
+def test_a_cross_table_with_a_small_cell_is_refused():
+    with pytest.raises(DataError, match="counts from 1 to 4"):
+        released(pd.crosstab(ROWS["sex"], ROWS["age"] > 77))
+
+
 def test_small_groups_of_participants_are_refused():
     counts = ROWS[ROWS.study == "C"].groupby("died").agg(n=("age", "size"), age=("age", "mean")).reset_index()
     with pytest.raises(DataError, match="counts from 1 to 4"):
@@ -74,6 +80,12 @@ def test_small_groups_of_participants_are_refused():
         ROWS.rename(columns={"age": "years", "sex": "gender", "died": "end"}).assign(status="ok"),
         ROWS.head(40)[["age"]].set_axis(["years"], axis=1).assign(kind=["a", "b"] * 20),
         Checked(ROWS),
+        ROWS.nlargest(5, "age")
+        .set_axis(["years", "index", "gender", "end", "centre"], axis=1)
+        .reset_index(drop=True),
+        ROWS.head(10).astype(str),
+        ROWS.head(5).T,
+        ROWS.groupby("sex")["age"].describe(),
         pd.DataFrame({"risk": np.linspace(0, 1, 120)}),
     ],
 )

@@ -124,7 +124,7 @@ def test_no_two_thresholds_enclose_a_small_count(tmp_path):
         own, odds = frame["study"] == study, rows["threshold"] / (1 - rows["threshold"])
         treated = risk[own].to_numpy() >= rows[["threshold"]].to_numpy()
         true, false = (treated @ (frame["y"][own] == y).to_numpy(int) / own.sum() for y in (1, 0))
-        step = rows["rounded_to"].iloc[0]
+        step = round((rows["rounded_to"] / (1 + odds)).iloc[0], 6)
         assert step * own.sum() > 2.5
         assert (abs(rows["net_benefit"] - (true - false * odds)) <= step * (1 + odds) / 2 + 1e-9).all()
         # It is made of whole steps, counted from none or from all.
@@ -143,6 +143,33 @@ def test_the_events_between_two_horizons_do_not_follow_from_the_settings_interce
     report = report_on(frame, tmp_path, **settings_for("develop", "survival"), stages=QUICK)
     for equation in model_of(report)["equations"]:
         assert equation["by_study"]["Small"][0] == round(equation["by_study"]["Small"][0], 2)
+
+
+def test_a_few_in_one_studys_subgroup_do_not_follow_from_its_pooled_performance(tmp_path):
+    (report,) = reports("subgroup", tmp_path, counts=[3], workflow="validate")
+    assert report.tables["participant_subgroups"]["rounded_to"].notna().all()
+
+
+def test_a_value_beyond_a_cap_does_not_follow_from_two_means(tmp_path):
+    frame = with_more(
+        consortium().assign(age=lambda rows: rows["age"].clip(upper=84)), 1, study="A", age=93.0
+    )
+    predictors = {"capped": {"derive": "min(age, 85)"}, "carrier": {}}
+    report = report_on(frame, tmp_path, predictors=predictors, subgroups=["age"], stages=QUICK)
+    rows = report.tables["characteristics_by_study"].query("study == 'A'").set_index("variable")
+    assert (171 * rows.loc[["capped", "age"], "rounded_to"] > 30).all()
+    models = {"M": {"intercept": -4, "coefficients": {"age": 0.05, "max(age - 85, 0)": 0.08}}}
+    report = report_on(frame, tmp_path, workflow="validate", predictors={}, models=models)
+    assert report.tables["linear_predictor"].query("study == 'A'")["mean"].isna().all()
+
+
+def test_a_small_band_of_a_score_does_not_follow_from_the_expected_events(tmp_path):
+    score = {"points": {"age >= 60": 1, "age >= 84": 1}, "risks": {0: 0.113, 1: 0.217, 2: 0.471}}
+    report = report_on(consortium(), tmp_path, workflow="validate", predictors={}, models={"Score": score})
+    rows = report.tables["validation_by_study"].query("model == 'Score' and measure == 'oe'")
+    few = consortium().query("age >= 84")["study"].value_counts().loc[lambda counts: counts < 5].index
+    assert len(few) and (rows.set_index("study").loc[few, "rounded_to"] >= 0.02).all()
+    assert rows["estimate"].notna().all()
 
 
 def test_a_saved_model_gives_nearly_the_same_risks_and_limits(tmp_path):

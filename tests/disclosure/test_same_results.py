@@ -71,11 +71,22 @@ def test_pooled_results_differ_by_no_more_than_the_stated_rounding(pair):
     for name in [*POOLED[workflow], "participant_subgroups", "robustness_leave_one_out"]:
         exact, rounded = whole.tables[name], protected.tables[name]
         assert "rounded_to" not in exact
-        assert rounded["estimate"].isna().tolist() == exact["estimate"].isna().tolist(), name
+        assert name.startswith("robustness") or rounded["estimate"].isna().equals(exact["estimate"].isna()), (
+            name
+        )
         assert not (abs(rounded["estimate"] - exact["estimate"]) > rounded["rounded_to"] + 1e-9).any(), name
     exact, rounded = whole.tables["decision_curves"], protected.tables["decision_curves"]
-    reach = rounded["rounded_to"] / (1 - rounded["threshold"])
-    assert (abs(rounded["net_benefit"] - exact["net_benefit"]) <= 1.5 * reach).all()
+    assert (abs(rounded["net_benefit"] - exact["net_benefit"]) <= rounded["rounded_to"]).all()
+
+
+def test_every_interval_holds_the_true_one(pair):
+    _, whole, protected = pair
+    for name, exact in whole.tables.items():
+        rounded = protected.tables[name]
+        if "estimate" in exact and "lower" in exact and len(exact) == len(rounded):
+            slack = 0.03 * (exact["upper"] - exact["lower"]).to_numpy()
+            assert not (rounded["lower"].to_numpy() > exact["lower"].to_numpy() + slack).any(), name
+            assert not (rounded["upper"].to_numpy() < exact["upper"].to_numpy() - slack).any(), name
 
 
 def test_the_same_model_is_chosen_and_every_conclusion_is_the_same(pair):

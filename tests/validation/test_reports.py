@@ -56,11 +56,8 @@ def test_every_form_of_model_with_gaps_and_awkward_studies(tmp_path):
     assert "S2" not in set(by_study.query("model == 'True'")["study"])
     assert "95%" not in shown.text
     for name, table in shown.tables.items():
-        # The row of a study that was left out describes the others.
-        if (
-            "change" not in table
-            and {"study", "status"} <= set(table)
-            and (values := {"estimate", "net_benefit", "treat_all"} & set(table))
+        if {"study", "status"} <= set(table) and (
+            values := {"estimate", "net_benefit", "treat_all"} & set(table)
         ):
             assert table.loc[table["study"] == "S0", list(values)].isna().all(axis=None), name
     assert set(files(shown)) == {"model", "model_2", "model_3", "model_4", "model_stacked"}

@@ -81,9 +81,12 @@ def answer(mix: CaseMix) -> Answer:
         fewest = SMALL_FOR_MEMBERSHIP if large.sum() > 1 else FEW_EVENTS
         rows, membership = table[mix.roster.n >= fewest], "membership_c_predictors"
         which = f"with at least {fewest} participants"
-    rows = rows.dropna(subset=membership)
     if len(rows) < 2:
         return Answer("The studies are too small for their case mix to be compared.")
+    rows, n_large = rows.dropna(subset=membership), len(rows)
+    if len(rows) < 2:
+        return Answer("The studies’ case mix cannot be compared here without giving away a small count.")
+    which += " that can be shown" if len(rows) < n_large else ""
     among = f" among the {len(rows)} studies {which}" if len(rows) < len(table) else ""
     spreads = rows["lp_sd"].dropna()
     spread = (

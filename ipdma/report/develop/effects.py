@@ -5,8 +5,8 @@ import math
 import numpy as np
 import pandas as pd
 
-from ipdma.analysis.contrasts import Effects
 from ipdma.analysis.effects import CompleteCases, PooledCoefficients, PredictorTests, StudyFits
+from ipdma.analysis.global_model import OneStage
 from ipdma.data.cohort import ALL
 from ipdma.data.roster import HIDDEN
 from ipdma.report import numbers
@@ -18,14 +18,13 @@ from ipdma.report.performance import FEWEST_TO_BOUND, is_bounded, prediction_met
 from ipdma.report.studies import forest_rows, printed_note, studies_with_results, with_together, withheld_note
 from ipdma.report.tables import by_study, is_better_turned, sentences, turned
 from ipdma.stats.scales import z_quantile
-from ipdma.stats.variants import GlobalFit
 
 HETEROGENEITY_NOTE = (
     "τ, between-study standard deviation; I², the share of the variation that is not sampling error."
 )
 
 
-def methods(fits: StudyFits, pooled: PooledCoefficients, one_stage: GlobalFit | None) -> Method:
+def methods(fits: StudyFits, pooled: PooledCoefficients, one_stage: OneStage | None) -> Method:
     text = sentences(
         words(fits.endpoint).study_model,
         "Predictors were coded once for all studies and centred on their overall means, so an intercept "
@@ -44,7 +43,7 @@ def methods(fits: StudyFits, pooled: PooledCoefficients, one_stage: GlobalFit | 
     return Method("Baseline risk and predictor effects", text, covers=["heterogeneity_method"])
 
 
-def _two_stage_method(pooled: PooledCoefficients, one_stage: GlobalFit | None) -> str:
+def _two_stage_method(pooled: PooledCoefficients, one_stage: OneStage | None) -> str:
     return sentences(
         f"The coefficients were pooled by multivariate random-effects meta-analysis {cite('jackson2011')}, "
         "using restricted maximum likelihood (REML) and",
@@ -138,7 +137,7 @@ def introduction(fits: StudyFits) -> Text:
 
 
 def pooled_table(
-    fits: StudyFits, pooled: PooledCoefficients, one_stage: GlobalFit | None
+    fits: StudyFits, pooled: PooledCoefficients, one_stage: OneStage | None
 ) -> list[Table | Export]:
     digits, table, effects = _digits(pooled), pooled.by_effect, fits.effects
     reaches = [numbers.interval(row.pi_lower, row.pi_upper, digits[row.term]) for row in table.itertuples()]
@@ -152,10 +151,10 @@ def pooled_table(
     }
     exports = [] if effects.are_terms else [Export("pooled_effects", table)]
     if one_stage:
-        mixed = _contrasts(one_stage, effects)
+        mixed = one_stage.by_effect
         columns["One-stage", "Estimate (SE)"] = _estimates(mixed, digits)
         columns["One-stage", "τ"] = _taus(mixed, digits)
-        exports.append(Export("one_stage_coefficients", _contrasts(one_stage, Effects.of_terms(fits.coding))))
+        exports.append(Export("one_stage_coefficients", one_stage.table))
     elif fits.one_stage:
         exports.append(Export("one_stage_coefficients", pooled.table[["term", "estimate", "se", "tau"]]))
     shown = pd.DataFrame(columns)
@@ -322,14 +321,6 @@ def _directions(fits: StudyFits, pooled: PooledCoefficients, tests: pd.DataFrame
         which += f" that {FEWEST_TO_BOUND} or more studies inform"
     partly = "" if table["sure"].all() else ", over at least part of its range"
     return f"{which} has an effect that should keep its direction in a new study{partly}."
-
-
-def _contrasts(fit: GlobalFit, effects: Effects) -> pd.DataFrame:
-    weights = effects.weights
-    se, tau = (
-        np.vecdot(weights @ matrix, weights).clip(0) ** 0.5 for matrix in (fit.covariance, fit.between)
-    )
-    return pd.DataFrame({"term": effects.names, "estimate": weights @ fit.coefficients, "se": se, "tau": tau})
 
 
 def _estimates(table: pd.DataFrame, digits: dict[str, int]) -> list[str]:

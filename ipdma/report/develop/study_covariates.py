@@ -76,7 +76,7 @@ def group_table(model: FinalModel | None) -> Table | None:
 
 def _change(before: float, after: float) -> str:
     old, new = numbers.number(before), numbers.number(after)
-    return f"stayed at {old}" if old == new else f"went from {old} to {new}"
+    return f"stayed near {old}" if old == new else f"went from {old} to {new}"
 
 
 def _findings(effects: CovariateEffects) -> list[str]:
