@@ -41,6 +41,8 @@ class FollowUp(Result):
     endpoint: TimedEndpoint
     roster: Roster
     level: float
+    has_tiny_studies: bool = False
+    """Once protected: whether some are too small to be named among those that end early."""
     at_risk_rounding: int = 1
     """The numbers at risk are rounded up to a multiple of it."""
     together: pd.DataFrame | None = None

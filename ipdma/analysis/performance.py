@@ -126,6 +126,8 @@ def assess(
             pooled = _pool_measure(measure, scores, roster, mask, mixed, level, cohort.classical_intervals)
             natural = asdict(pooled.natural(MEASURES[measure].scale))
             numbers = {name: natural[name] for name in (*POOLED_COLUMNS, "n_studies")}
+            if measure == "scaled_brier":
+                numbers |= {name: min(numbers[name], 1.0) for name in ("upper", "pi_upper")}
             rows.append({"group": group, "measure": measure, **numbers})
     by_study = _study_table(scores, roster, level)
     return Performance(

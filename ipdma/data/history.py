@@ -59,6 +59,3 @@ class History:
     """The harmonising that a model of these columns carries."""
     rare_predictors: tuple[str, ...] = ()
     """Those that were left out of the model, since too few participants differ from the rest."""
-
-    def queries_of(self, study: str) -> list[Query]:
-        return [query for query in self.queries if query.study == study]

@@ -4,9 +4,19 @@
 `gate.release` checks each block on its way into the report.
 """
 
-from ipdma.disclosure import curves, descriptions, equations, gaps, models, performance
+from ipdma.disclosure import curves, descriptions, equations, gaps, literature, models, performance
 from ipdma.disclosure.census import Census
 from ipdma.disclosure.rules import protect
 
 # Importing those modules registers their rules.
-__all__ = ["Census", "curves", "descriptions", "equations", "gaps", "models", "performance", "protect"]
+__all__ = [
+    "Census",
+    "curves",
+    "descriptions",
+    "equations",
+    "gaps",
+    "literature",
+    "models",
+    "performance",
+    "protect",
+]

@@ -63,6 +63,11 @@ class Census:
     def events(self) -> Counts:
         return outcome_cells(self.cohort.roster, self.least)
 
+    def without_tiny(self, studies: Sequence[str]) -> tuple[str, ...]:
+        """To say how long such a study's follow-up was is to say it of somebody."""
+        tiny = np.array(self.cohort.studies)[self.sizes.hidden]
+        return tuple(study for study in studies if study not in tiny)
+
     def column(self, name: str) -> Column:
         if name not in self._columns:
             self._columns[name] = self._count(name)
@@ -132,7 +137,7 @@ class Census:
         roster, coding = roster or cohort.roster, coding or cohort.chosen_coding or Coding(terms=())
         places = pd.Index(cohort.studies).get_indexer(roster.studies)
         in_terms, cells = self._model(coding)
-        touched = ~self.events.exact | self._has_small_cell_in_time | in_terms
+        touched = self.has_small_outcome_cell | in_terms
         for name in {*cohort.predictors, *coding.columns}:
             touched |= self.column(name).has_small_cell[:-1]
         few = has_small(roster.outcome_counts, least)
@@ -155,14 +160,14 @@ class Census:
         return replace(scope, withheld=scope.withheld | overfitted, touched=scope.touched | overfitted)
 
     @cached_property
-    def _has_small_cell_in_time(self) -> np.ndarray:
-        """Whether few are censored early, have a competing event, or are left."""
+    def has_small_outcome_cell(self) -> np.ndarray:
+        """The studies in which few have the event or a competing one, are censored early, or are left."""
         cohort, roster = self.cohort, self.cohort.roster
         early = cohort.endpoint.is_censored_early(cohort.frame)[cohort.analysed]
         counts = [np.bincount(cohort.study_index[early], minlength=len(roster.n)), roster.predicted_events]
         if competing := cohort.endpoint.causes().get("competing"):
             counts.append(cohort.predicting(competing).roster.predicted_events)
-        return has_small([*counts, roster.n - sum(counts)], self.least)
+        return ~self.events.exact | has_small([*counts, roster.n - sum(counts)], self.least)
 
     def _model(self, coding: Coding) -> tuple[np.ndarray, np.ndarray | None]:
         """The studies in which a formula among its terms has a small cell, and its `_patterns`."""

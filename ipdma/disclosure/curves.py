@@ -24,7 +24,7 @@ THINNING = 4
 def _follow_up(result: FollowUp, census: Census) -> FollowUp:
     scope, least, table = census.scope(), census.least, result.table
     roster, events = scope.roster, scope.events
-    withheld = scope.with_few_events
+    withheld, touched = scope.with_few_events, census.has_small_outcome_cell
     counts, hidden = {"event": events}, {"event": withheld}
     if "competing_events" in table:
         sizes, competing = census.sizes, table["competing_events"].to_numpy()
@@ -40,7 +40,7 @@ def _follow_up(result: FollowUp, census: Census) -> FollowUp:
     for (study, cause), rows in result.curves.groupby(["study", "cause"], sort=False):
         at = roster.studies.index(study)
         if not hidden[cause][at]:
-            curves.append(_curve(rows, result, roster.n[at], least, scope.touched[at]))
+            curves.append(_curve(rows, result, roster.n[at], least, touched[at]))
     overall, n = [], float(census.sizes.total().middle)
     for cause, rows in result.overall.groupby("cause", sort=False):
         total = counts[cause].total()
@@ -48,13 +48,13 @@ def _follow_up(result: FollowUp, census: Census) -> FollowUp:
             # The risk of a hidden study would follow from the others', however the total is rounded.
             factor = total.middle / max(total.true, 1) * roster.n.sum() / n
             rows = rows.assign(**(rows[RISK] * factor).clip(upper=1))
-            overall.append(_curve(rows, result, n, least, len(roster.n) > 1 or bool(scope.touched.any())))
+            overall.append(_curve(rows, result, n, least, len(roster.n) > 1 or bool(touched.any())))
 
     band = 2 * least if least > 1 else 1
     risks = table.filter([*RISK, "competing_risk"])
-    size = scope.touched * least / roster.n
+    size = touched * least / roster.n
     table = table.assign(
-        **{name: to_step(column, size, sides=(0, 1)) for name, column in risks.items()},
+        **{name: to_step(column, size, (0, 1), OUTWARDS.get(name, 0)) for name, column in risks.items()},
         at_risk=np.where(
             np.any(list(hidden.values()), axis=0), np.nan, np.ceil(table["at_risk"] / band) * band
         ),
@@ -76,6 +76,9 @@ def _follow_up(result: FollowUp, census: Census) -> FollowUp:
         curves=Checked(pd.concat(curves or [nothing], ignore_index=True)),
         overall=Checked(pd.concat(overall or [nothing.drop(columns="study")], ignore_index=True)),
         roster=replace(scope.shown_roster, withheld=withheld),
+        end_early=census.without_tiny(result.end_early),
+        without_baseline=census.without_tiny(result.without_baseline),
+        has_tiny_studies=bool(census.sizes.hidden.any()),
         at_risk_rounding=band,
         together=together,
     )
@@ -92,7 +95,7 @@ def _curve(rows: pd.DataFrame, result: FollowUp, n: float, least: int, touched: 
     rows = rows[shown].drop(columns=["events", "at_risk"])
     if least == 1 or not (touched or few_leave or not shown.all()):
         return rows
-    rounded = {name: to_step(rows[name], least / n, sides=(0, 1)) for name in RISK}
+    rounded = {name: to_step(rows[name], least / n, (0, 1), OUTWARDS.get(name, 0)) for name in RISK}
     return rows.assign(**rounded, **{STEP: float(step_near(least / n))})
 
 

@@ -68,15 +68,15 @@ def _intercept(coefficients: Any) -> np.ndarray:
     return np.arange(len(coefficients)) == 0
 
 
-def _round_equation(
-    equation: Equation, coarseness: float, sway: float = 0, coefficients: Any = None
+def round_equation(
+    equation: Equation, coarseness: float, sway: Any = 0, coefficients: Any = None
 ) -> Equation:
     if not coarseness or equation.covariance is None:
         return equation
     matrices = {name: getattr(equation, name) for name in ("covariance", "between", "predictive")}
     matrices = {name: np.array(matrix) for name, matrix in matrices.items() if matrix is not None}
     errors = _errors(matrices["covariance"], matrices.get("between"), equation.n_studies)
-    sways = sway * _intercept(errors)
+    sways = sway if np.ndim(sway) else sway * _intercept(errors)
     if coefficients is None:
         coefficients = to_step(equation.coefficients, np.maximum(coarseness, sways) * errors, sides=(0,))
     rounded = {
@@ -162,7 +162,7 @@ def _final_model(result: FinalModel, census: Census) -> FinalModel:
             _sway(scope, result.structure, members),
             result.fits[group],
         )
-        by_group[group] = equation = _round_equation(result.by_group[group], coarseness, sway)
+        by_group[group] = equation = round_equation(result.by_group[group], coarseness, sway)
         shown = np.array(equation.coefficients)
         fits[group] = replace(
             _round_fit(fit, coarseness, sway), coefficients=shown, between=np.array(equation.between)
@@ -247,7 +247,7 @@ def _refit(refit: Refit, saved: SavedModel, census: Census) -> tuple[Refit, Save
     parameters = np.append(refit.fit.coefficients[0] + intercept - coefficients[0], fit.coefficients[1:])
     fit = replace(fit, coefficients=parameters.round(12) if coarseness else parameters)
     coefficients = np.append(intercept, coefficients[1:])[np.isin(refit.coding.names, saved.coding.names)]
-    equation = _round_equation(saved.equations[0], coarseness, sway, coefficients)
+    equation = round_equation(saved.equations[0], coarseness, sway, coefficients)
     refit = replace(refit, fit=fit, validated=protect(refit.validated, census))
     return refit, saved.model_copy(update={"equations": (equation,)})
 
@@ -306,10 +306,9 @@ def _added_value(result: AddedValue, census: Census) -> AddedValue:
                 / np.sqrt(max(roster.rarer.sum(), 1))
                 * (gains["without"] / 0.75)
             )
-            levels = {
-                name: to_step(gains[name].where(shown[name].notna()), size) for name in ("without", "with")
-            }
-            shown = shown.assign(**levels)
+            without = to_step(gains["without"].where(shown["without"].notna()), size)
+            change = to_step(gains["with"] - gains["without"], shown[STEP])
+            shown = shown.assign(**{"without": without, "with": (without + change).round(12)})
         pooled.append(shown)
         effects.append(scope.pooled(ratios, LOG))
         by_study.append(scope.by_study(each, IDENTITY, shared=True))
@@ -323,7 +322,7 @@ def _local_models(result: LocalModels, census: Census) -> LocalModels:
     scope = census.scope(result.before.performance.roster, result.saved.coding)
     coarseness = scope.own_coarseness * scope.touched
     equations = [
-        _round_equation(equation, own)
+        round_equation(equation, own)
         for equation, own in zip(result.saved.equations, coarseness, strict=True)
     ]
     table = scope.by_study(result.coefficients)

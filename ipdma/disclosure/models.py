@@ -179,7 +179,8 @@ def _horizons(result: Horizons, census: Census) -> Horizons:
         _of_a_period(census, roster).pooled(result.table[at : at + 1], CLOGLOG)
         for at, roster in enumerate(result.rosters)
     ]
-    return replace(result, table=pd.concat(parts), rosters=())
+    end_early = {time: census.without_tiny(studies) for time, studies in result.end_early.items()}
+    return replace(result, table=pd.concat(parts), rosters=(), end_early=end_early)
 
 
 @protect.register

@@ -23,8 +23,8 @@ LABELS = {"n_studies", "studies", "df", "parameters", "rank", "horizon", "start"
 LABELS |= {"value", "modifier_value", "prior", "prior_sd", "left_out", "predicted", STEP}
 OUTWARDS = {"lower": -1, "upper": 1, "pi_lower": -1, "pi_upper": 1}
 # Of those that come without one, a typical standard error.
-ERRORS = {"i2": 25.0, "frequency": 0.25, "non_linear_frequency": 0.25}
-ERRORS |= {"within_correlation": 0.2, "between_correlation": 0.5}
+ERRORS = {"frequency": 0.25, "non_linear_frequency": 0.25}
+ERRORS |= {"within_correlation": 0.05, "between_correlation": 0.5}
 ALPHA = 0.05
 
 
@@ -89,7 +89,7 @@ def round_estimates(
             )
         return Checked(pd.concat(parts).sort_index())
     scale, rounded = scale or IDENTITY, {}
-    coarse, of_spread = np.maximum(coarseness, sway), np.maximum(coarseness / 2, sway).clip(max=1)
+    coarse, of_spread = np.maximum(coarseness, sway), np.maximum(coarseness / 2, sway).clip(max=2)
     with np.errstate(all="ignore"):
         estimate = table[value].to_numpy(float) if value in table else np.full(len(table), np.nan)
         error = _standard_errors(table, estimate, scale)
@@ -109,8 +109,11 @@ def round_estimates(
                 )
             elif name == "probability":
                 rounded[name] = _on_scale(values, coarse, LOGIT, (0, 1))
+            elif name == "i2":
+                rounded[name] = to_step(values, coarse.clip(max=0.8) * 25)
+                rounded[name][(rounded[name] >= 100) & (coarse > 0)] = 95
             elif name == "se":
-                rounded[name] = to_step(values, of_spread * error, sides=(0,))
+                rounded[name] = to_step(values, of_spread.clip(max=1) * error, sides=(0,))
             elif name.startswith("tau"):
                 rounded[name] = round_tau(values, coarse, error)
             elif name.startswith("p_"):
@@ -166,7 +169,7 @@ def _standard_errors(table: pd.DataFrame, estimate: np.ndarray, scale: Scale) ->
 def round_p_values(p_values: np.ndarray, coarseness: Any) -> np.ndarray:
     """Through their z, to two figures, and on the same side of 0.05."""
     z = -ndtri(p_values.clip(1e-300) / 2)
-    rounded = 2 * ndtr(-to_step(z, coarseness * np.maximum(z / 2, 1), sides=(0,)))
+    rounded = 2 * ndtr(-to_step(z, coarseness * np.maximum(z / 2, 1), sides=(0, -ndtri(ALPHA / 2))))
     rounded = np.where(p_values < ALPHA, np.minimum(rounded, 0.049), np.maximum(rounded, 0.051))
     return np.where(coarseness > 0, [float(f"{p:.2g}") for p in rounded], p_values)
 

@@ -114,11 +114,14 @@ def _table(result: DecisionCurves, name: str, named: bool) -> Table:
     )
     shown = shown if named else shown.drop(columns="Model")
     studies, sampled = np.array(result.roster.studies), result.roster.case_control
-    left_out, case_control = studies[~result.in_pool & ~sampled], studies[~result.in_pool & sampled]
+    left_out, case_control = ~result.in_pool & ~sampled, studies[~result.in_pool & sampled]
+    names = list(studies[left_out & ~result.roster.withheld])
+    if unnamed := int(np.sum(left_out & result.roster.withheld)):
+        names.append(numbers.counted(unnamed, "small study"))
     note = sentences(
         "Treated: the share whose predicted risk reaches the threshold. Treating no one has a net benefit "
         "of 0. The gain is over the better of treating all and treating none.",
-        len(left_out) and f"Left out: {numbers.listed(left_out)}, for lack of a predictor or of follow-up.",
+        names and f"Left out, for lack of a predictor or of follow-up: {numbers.listed(names)}.",
         len(case_control)
         and f"Case-control samples show no net benefit, and are left out: {numbers.listed(case_control)}.",
     )

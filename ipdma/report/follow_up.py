@@ -187,14 +187,17 @@ def answer(follow_up: FollowUp) -> Answer:
         len(risks) > 1
         and f"The risk of the event ranged from {lowest} to {highest} over the {len(risks)} studies{among}.",
     )
+    tiny = ", leaving aside those too small to describe" if follow_up.has_tiny_studies else ""
     if not early:
-        return Answer(text, f"Follow-up covered the time to {horizon} in every study." if together else "")
+        return Answer(
+            text, f"Follow-up covered the time to {horizon} in every study{tiny}." if together else ""
+        )
     without = follow_up.without_baseline
     return Answer(
         text,
         sentences(
             f"Follow-up did not cover the whole time to {horizon} in {numbers.counted(len(early), 'study')} "
-            f"({numbers.listed(early)}). Such a study can inform the predictors’ effects and the c "
+            f"({numbers.listed(early)}){tiny}. Such a study can inform the predictors’ effects and the c "
             "statistic, but has no observed risk of its own.",
             without and f"The baseline risk takes nothing from {numbers.listed(without)}.",
             set(early) - set(without)

@@ -317,4 +317,6 @@ def _how_many(gaps: Gaps) -> tuple[str, str]:
     """The incomplete participants, as a headline and as the subject of a sentence."""
     fraction = sum(gaps.incomplete) / sum(gaps.participants)
     share = "<1%" if fraction < 0.005 else numbers.percent(fraction)
+    if gaps.participants[0] < gaps.participants[1]:
+        return share, f"{bounded(gaps.incomplete, 'participant')} ({share})"
     return share, f"{bounded(gaps.incomplete)} of {bounded(gaps.participants)} participants ({share})"

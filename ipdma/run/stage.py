@@ -94,8 +94,13 @@ class Stage:
         except OSError as error:
             raise IpdmaError(f"Cannot write to {self._workspace.root}: {error.strerror}.") from error
 
-    def protect(self, result: Result) -> Result:
-        """A copy of a result, or of a list of them, to make tables, figures and sentences from."""
+    def protect(self, result: Result, cohort: Cohort | None = None) -> Result:
+        """A copy of a result, or of a list of them, to make tables, figures and sentences from.
+
+        `cohort` is for a stage that read its participants itself.
+        """
+        if cohort:
+            self._census = Census(cohort)
         census = self._own_census()
         return protect(result, census) if census else result
 

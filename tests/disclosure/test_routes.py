@@ -12,6 +12,9 @@ import ipdma
 from ipdma.data.model_file import SavedModel
 from ipdma.errors import DataError
 from tests.disclosure.planted import SECRETS, consortium, report_on, settings_for, with_more
+from tests.review import invented
+from tests.review.projects import EXAMPLES
+from tests.stages import run_stages
 
 # The stages that these routes do not pass through.
 QUICK = {"skip": ["predictions", "robustness", "candidates"]}
@@ -185,3 +188,23 @@ def test_a_saved_model_gives_nearly_the_same_risks_and_limits(tmp_path):
     width = whole["upper"] - whole["lower"]
     assert (abs(rounded["risk"] - whole["risk"]) < 0.05 * width).all()
     assert_allclose(*(logit(own["upper"]) - logit(own["lower"]) for own in (rounded, whole)), rtol=0.1)
+
+
+def test_a_small_cell_of_a_reviews_own_participants_does_not_follow_from_their_odds_ratio(tmp_path):
+    own = invented.participants(np.random.default_rng(0), 400)
+    own.loc[own.index[(own["smoker"] == 1) & (own["died"] == 1)][2:], "died"] = 0
+    own.to_csv(tmp_path / "own.csv", index=False)
+    literature = {"participants": "own.csv"}
+    (tmp_path / "params.yml").write_text(
+        json.dumps({"extends": str(EXAMPLES / "literature.yml"), "literature": literature})
+    )
+    report = run_stages(tmp_path / "params.yml", audience="teaching")
+    report.check_well_formed()
+    table = report.tables["adaptation_coefficients"].set_index(["term", "approach"])
+    assert table["estimate"].isna()["smoker"].to_dict() == {
+        "own univariable": True,
+        "pooled univariable": False,
+        "own": True,
+        "adaptation": False,
+    }
+    assert table["rounded_to"].dropna().gt(0).all()

@@ -47,6 +47,10 @@ def conclusions(report):
     """The answers without their numbers, but for those that only count the participants."""
     answers = [f"{block.text} {block.detail}" for block in report.blocks if isinstance(block, Answer)]
     answers = [text for text in answers if not text.startswith("The analysis has")]
+    answers = [
+        re.sub(r"(Follow-up (covered|did not cover)).*| of \d+ participants| participants(?= \()", "", text)
+        for text in answers
+    ]
     return [re.sub(r"#( to #)?", "#", NUMBER.sub("#", re.sub(r"[=<>] ?", "", text))) for text in answers]
 
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from ipdma.data.carried import declared_derivations
 from ipdma.data.coding import Coding, prespecified_coding
+from ipdma.data.cohort import Cohort
 from ipdma.data.derivation import Derivations
 from ipdma.data.extremes import rounded_outwards
 from ipdma.data.load import load_cohort
@@ -33,6 +34,7 @@ class Participants:
     derivations: Derivations
     outcome: str
     left_out: str
+    cohort: Cohort = field(repr=False)
 
 
 def read_participants(settings: Params) -> Participants:
@@ -70,7 +72,16 @@ def read_participants(settings: Params) -> Participants:
     )
     left_out = f"{amount} {reasons}, and were left out." if lost else ""
     derivations = cohort.history.derivations.of(cohort.predictors)
-    return Participants(x, y, coding, variables, derivations, cohort.endpoint.label, left_out)
+    return Participants(
+        x,
+        y,
+        coding,
+        variables,
+        derivations,
+        cohort.endpoint.label,
+        left_out,
+        cohort.restricted(cohort.frame.index.isin(frame.index)),
+    )
 
 
 @dataclass(frozen=True)

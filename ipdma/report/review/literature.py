@@ -200,7 +200,12 @@ def coefficient_table(result: LiteratureModel) -> Table:
     for approach, rows in table.groupby("approach", sort=False):
         rows = rows.set_index("term").reindex(coding.names)
         header = APPROACHES[str(approach)] + "\n(the model)" * (approach == result.approach)
-        shown[header] = list(map(fmt.with_se, rows["estimate"], rows["se"], digits))
+        shown[header] = [
+            fmt.WITHHELD
+            if term in set(table["term"][table["approach"] == approach]) and np.isnan(row.estimate)
+            else fmt.with_se(row.estimate, row.se, own)
+            for (term, row), own in zip(rows.iterrows(), digits, strict=True)
+        ]
     slopes = table[table["selected"]][1:]
     ratios = [fmt.with_interval(*row) for row in np.exp(slopes[["estimate", "lower", "upper"]].to_numpy())]
     shown[f"The model’s odds ratio\n({fmt.level_label(result.level)} CI)"] = ["", *ratios]
@@ -258,9 +263,13 @@ def answer(result: LiteratureModel) -> Answer:
         f"{fmt.percent((chosen['se'] / slopes[OWN]['se']).median())} of those from the participant data "
         "alone."
     )
-    detail = (
-        "Borrowing is sound only as far as the settings agree. The participant data differ most from the "
-        f"publications on {labels[distance.argmax()]}, by {fmt.number(distance.max(), 1)} standard "
-        f"deviations, allowing for chance and heterogeneity. {where} {UNVALIDATED}"
+    detail = sentences(
+        "Borrowing is sound only as far as the settings agree.",
+        distance.notna().any()
+        and f"{'The' if distance.notna().all() else 'Of what can be shown, the'} participant data differ "
+        f"most from the publications on {labels[distance.argmax()]}, by {fmt.number(distance.max(), 1)} "
+        "standard deviations, allowing for chance and heterogeneity.",
+        where,
+        UNVALIDATED,
     )
     return Answer(text, detail, covers=["model"])
