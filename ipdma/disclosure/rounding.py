@@ -110,8 +110,8 @@ def round_estimates(
             elif name == "probability":
                 rounded[name] = _on_scale(values, coarse, LOGIT, (0, 1))
             elif name == "i2":
-                rounded[name] = to_step(values, coarse.clip(max=0.8) * 25)
-                rounded[name][(rounded[name] >= 100) & (coarse > 0)] = 95
+                step = step_near(coarse.clip(max=0.8) * 25)
+                rounded[name] = to_step(values, step).clip(max=100 - np.nan_to_num(step) / 5)
             elif name == "se":
                 rounded[name] = to_step(values, of_spread.clip(max=1) * error, sides=(0,))
             elif name.startswith("tau"):
