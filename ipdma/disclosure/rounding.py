@@ -23,7 +23,7 @@ LABELS = {"n_studies", "studies", "df", "parameters", "rank", "horizon", "start"
 LABELS |= {"value", "modifier_value", "prior", "prior_sd", "left_out", "predicted", STEP}
 OUTWARDS = {"lower": -1, "upper": 1, "pi_lower": -1, "pi_upper": 1}
 # Of those that come without one, a typical standard error.
-ERRORS = {"frequency": 0.25, "non_linear_frequency": 0.25}
+ERRORS = {"i2": 25, "frequency": 0.25, "non_linear_frequency": 0.25}
 ERRORS |= {"within_correlation": 0.05, "between_correlation": 0.5}
 ALPHA = 0.05
 
@@ -88,40 +88,47 @@ def round_estimates(
                 round_estimates(rows, coarseness[at], MEASURES[key].scale, value, sway[at], least_step[at])
             )
         return Checked(pd.concat(parts).sort_index())
-    scale, rounded = scale or IDENTITY, {}
-    coarse, of_spread = np.maximum(coarseness, sway), np.maximum(coarseness / 2, sway).clip(max=2)
-    with np.errstate(all="ignore"):
-        estimate = table[value].to_numpy(float) if value in table else np.full(len(table), np.nan)
-        error = _standard_errors(table, estimate, scale)
-        size = np.maximum(coarse * error, least_step)
-        # Only a ratio or a slope is judged against 1.
-        sides = (
-            (0, 1)
-            if scale is not IDENTITY or "slope" in table.get("measure", pd.Series()).to_numpy()
-            else (0,)
-        )
-        for name, column in table.select_dtypes("float").drop(columns=list(LABELS), errors="ignore").items():
-            values = column.to_numpy(float)
-            if name == value or name in OUTWARDS:
-                reach = np.abs(scale.link(values) - scale.link(estimate))
-                rounded[name] = _on_scale(
-                    values, np.fmax(size, of_spread * reach), scale, sides, OUTWARDS.get(name, 0)
-                )
-            elif name == "probability":
-                rounded[name] = _on_scale(values, coarse, LOGIT, (0, 1))
-            elif name == "i2":
-                step = step_near(coarse.clip(max=0.8) * 25)
-                rounded[name] = to_step(values, step).clip(max=100 - np.nan_to_num(step) / 5)
-            elif name == "se":
-                rounded[name] = to_step(values, of_spread.clip(max=1) * error, sides=(0,))
-            elif name.startswith("tau"):
-                rounded[name] = round_tau(values, coarse, error)
-            elif name.startswith("p_"):
-                rounded[name] = round_p_values(values, coarse)
-            else:
-                rounded[name] = to_step(values, coarse.clip(max=0.8) * ERRORS.get(name, np.abs(values)))
-        step = step_near(size / scale.derivative(estimate))
-    return Checked(_in_order(table.assign(**rounded, **{STEP: step}), value))
+    return Checked(_round_on_one_scale(table, coarseness, scale or IDENTITY, value, sway, least_step))
+
+
+@np.errstate(all="ignore")
+def _round_on_one_scale(
+    table: pd.DataFrame, coarseness: np.ndarray, scale: Scale, value: str, sway: Any, least_step: Any
+) -> pd.DataFrame:
+    estimate = table[value].to_numpy(float) if value in table else np.full(len(table), np.nan)
+    error = _standard_errors(table, estimate, scale)
+    coarse, of_spread = np.maximum(coarseness, sway), np.maximum(coarseness / 2, sway)
+    size = np.maximum(coarse * error, least_step)
+    # Only a ratio or a slope is judged against 1.
+    is_slope = "measure" in table and (table["measure"] == "slope").all()
+    sides = (0,) if scale is IDENTITY and not is_slope else (0, 1)
+
+    def rounded(name: str, values: np.ndarray) -> np.ndarray:
+        if name == value:
+            return _on_scale(values, size, scale, sides)
+        if name in OUTWARDS:
+            reach = np.abs(scale.link(values) - scale.link(estimate))
+            return _on_scale(
+                values, np.fmax(size, of_spread.clip(max=2) * reach), scale, sides, OUTWARDS[name]
+            )
+        if name == "se":
+            return to_step(values, of_spread.clip(max=1) * error, sides=(0,))
+        if name.startswith("tau"):
+            return round_tau(values, coarse, error)
+        if name.startswith("p_"):
+            return round_p_values(values, coarse)
+        if name == "probability":
+            return _on_scale(values, coarse, LOGIT, (0, 1))
+        step = step_near(coarse.clip(max=0.8) * ERRORS.get(name, np.abs(values)))
+        most = 100 - np.nan_to_num(step) / 5 if name == "i2" else np.inf
+        return to_step(values, step).clip(max=most)
+
+    numbers = table.select_dtypes("float").drop(columns=list(LABELS), errors="ignore")
+    table = table.assign(**{name: rounded(name, column.to_numpy(float)) for name, column in numbers.items()})
+    # Limits have steps of their own, which must not take them inside the estimate.
+    for name in [name for name in OUTWARDS if name in table and value in table]:
+        table[name] = table[name].mask(OUTWARDS[name] * (table[name] - table[value]) < 0, table[value])
+    return table.assign(**{STEP: step_near(size / scale.derivative(estimate))})
 
 
 def round_tau(tau: Any, coarseness: Any, error: Any) -> np.ndarray:
@@ -141,13 +148,6 @@ def _on_scale(
     return np.where(size > 0.5, to_step(coarse, 0.01 / scale.derivative(coarse), sides, direction), natural)
 
 
-def _in_order(table: pd.DataFrame, value: str) -> pd.DataFrame:
-    """Limits have steps of their own, which must not take them inside the estimate."""
-    for name in set(OUTWARDS) & set(table) if value in table else ():
-        table[name] = table[name].clip(**{"upper" if name.endswith("lower") else "lower": table[value]})
-    return table
-
-
 def _standard_errors(table: pd.DataFrame, estimate: np.ndarray, scale: Scale) -> np.ndarray:
     """On `scale`. A row that shows none takes the others' typical one."""
     if "se" in table:
@@ -156,10 +156,8 @@ def _standard_errors(table: pd.DataFrame, estimate: np.ndarray, scale: Scale) ->
         k = table.get("n_studies", table.get("studies", 1))
         reach = np.abs(scale.link(table[["lower", "upper"]].to_numpy(float).T) - scale.link(estimate))
         # Without heterogeneity, a pooled interval may be Wald's and not that of t.
-        varies = table.get("tau", 0) > 0
-        errors = np.fmin(*reach) / np.where(k > 1, stdtrit(k - 1, 0.975), 2).clip(
-            max=np.where(varies, np.inf, 3)
-        )
+        quantile = np.where(k > 1, stdtrit(k - 1, 0.975), 2)
+        errors = np.fmin(*reach) / np.where(table.get("tau", 0) > 0, quantile, quantile.clip(max=3))
     else:
         errors = np.full(len(table), np.nan)
     known = np.isfinite(errors) & (errors > 0)

@@ -103,6 +103,7 @@ def test_participants_rows_are_refused(data):
         pd.DataFrame({"age": [40.0, 60.0], "risk": [0.1, 0.2]}),
         pd.DataFrame({"model": ["a", "b"] * 60, "risk": np.linspace(0, 1, 120)}),
         ROWS.head(0),
+        pd.DataFrame({"study": ["A", "B"], "median age": ROWS["age"][:2], "median bmi": ROWS["bmi"][:2]}),
     ],
 )
 def test_summaries_pass_unchanged(data):
@@ -140,6 +141,14 @@ def test_a_scatter_of_the_participants_is_refused_and_a_curve_is_not():
     assert release(Figure("curve", "", curve, ""), Census(COHORT))
     with pytest.raises(DataError, match="a point for each participant"):
         release(Figure("scatter", "", scatter, ""), Census(COHORT))
+
+
+def test_round_estimates_that_are_as_many_as_a_studys_participants_pass():
+    values = ROWS["age"].iloc[40:80].sample(40, replace=True, random_state=0).to_numpy()
+    drawing = Drawing()
+    drawing.subplots().plot(values, np.arange(40))
+    assert release(Figure("forest", "", drawing, ""), Census(COHORT))
+    assert released(Checked({"estimate": values}))
 
 
 def test_a_review_has_nothing_to_protect():
