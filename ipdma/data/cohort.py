@@ -47,6 +47,8 @@ class Cohort:
     """The studies that sampled their participants by outcome."""
     barely_measured: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
     """For each variable, the studies with too few values to impute the rest from."""
+    separate_by: str | None = None
+    """The study-level column whose groups each get a model of their own."""
 
     @cached_property
     def _analysed_study(self) -> pd.Categorical:
@@ -107,7 +109,7 @@ class Cohort:
 
     def merged(self, kept: np.ndarray) -> "Cohort":
         """With only the studies of a mask analysed, as if they were one."""
-        name = f"{kept.sum():,} small studies"
+        name = f"{kept.sum():,} smallest studies"
         study = pd.Categorical.from_codes(np.zeros(len(self.frame), int), [name])
         facts = pd.DataFrame(index=[name])
         return replace(self.only(kept), study=study, study_facts=facts, case_control=(), barely_measured={})

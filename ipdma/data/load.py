@@ -142,6 +142,7 @@ class Loading:
             study_facts=pd.DataFrame(self._facts, index=self._study.categories),
             history=history,
             min_cell_count=self.settings.min_cell_count,
+            separate_by=self.settings.model.separate_by,
             classical_intervals=self.settings.prediction_interval == "classical",
             case_control=self._case_control,
         )

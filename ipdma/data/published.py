@@ -276,6 +276,11 @@ def _from_file(
         )
     if saved.time_unit and ours["time_unit"] and saved.time_unit != ours["time_unit"]:
         raise ParamsError(f"it counts time in {saved.time_unit}, but this project in {ours['time_unit']}.")
+    if given.group is None and len(saved.groups) > 1:
+        raise ParamsError(
+            f"it has an equation for each of {some(saved.groups)}. List the file once for each that you "
+            "want to test, and name it under `group`. Each is then tested in every study."
+        )
     if saved.competing and not ours["competing"]:
         raise ParamsError(
             "its risks allow for a competing event. List that event's codes in `outcome.competing`."

@@ -144,7 +144,17 @@ class Census:
         touched = touched[places] | few
         for other in (cohort.roster, *self.others):
             touched |= _differ_by_few(roster, other, least)
-        scope = Scope(roster, least, few, touched, roster.n, self.rounds, cohort.n_imputations > 1)
+        scope = Scope(
+            roster,
+            least,
+            few,
+            touched,
+            roster.n,
+            self.rounds,
+            is_imputed=cohort.n_imputations > 1,
+            groups=tuple(members[places] for members in self._groups),
+            lacks_hidden_events=self._lacks_hidden_events(roster),
+        )
         if cells is None:
             return scope
         with_small = has_small(cells[places].T, least)
@@ -152,6 +162,19 @@ class Census:
         if cells.shape[1] <= 2 * (len(coding.names) if fitted else 2):
             return replace(scope, withheld=few | with_small, cells=cells[places])
         return scope
+
+    @cached_property
+    def _groups(self) -> list[np.ndarray]:
+        cohort = self.cohort
+        if cohort.separate_by not in cohort.study_facts:
+            return [np.ones(len(cohort.studies), bool)]
+        codes, _ = pd.factorize(cohort.study_facts.loc[list(cohort.studies), cohort.separate_by])
+        return [codes == code for code in np.unique(codes)]
+
+    def _lacks_hidden_events(self, roster: Roster) -> bool:
+        whole = self.cohort.roster
+        own = pd.Series(roster.events, roster.studies).reindex(whole.studies, fill_value=0)
+        return bool((own != whole.events)[~self.events.exact].any())
 
     def own_models(self, coding: Coding) -> Scope:
         """For a model that is fitted in each study alone."""

@@ -112,7 +112,7 @@ def _decision_curves(result: DecisionCurves, census: Census) -> DecisionCurves:
     size, events = census.counts(n[pool]).total(), scope.events[pool].total()
     factor = events.middle / max(events.true, 1) * size.true / max(size.middle, 1)
     table = _net_benefit(result.table, census.least / np.maximum(size.middle, 1), scope.touched.any(), factor)
-    if swing := result.is_cross_validated and scope.swing()[0]:
+    if swing := result.is_cross_validated and scope.fold_swings.max():
         # Through the other studies' folds, a hidden count moves everybody's predicted risk.
         some = table["treated"].between(0, 1, "neither")
         table["treated"] = table["treated"].mask(some, to_step(table["treated"], swing / 2).clip(0.01, 0.99))
@@ -172,7 +172,7 @@ def _net_benefit(
     true, false = share(true, risk, shown_risk), share(treated - true, 1 - risk, 1 - shown_risk)
     benefit, treat_all = true - false * odds, shown_risk - (1 - shown_risk) * odds
     gain = benefit - treat_all.clip(0)
-    reach = to_step(table["upper"] - table["gain"], step * np.maximum(odds, 1) / 2, sides=(0,))
+    reach = to_step(table["upper"] - table["gain"], step * np.maximum(odds, 1) / 2, direction=1)
     some = (treated > 0) & (treated < 1)
     # Both shares may be half a step out, so the interval is wider by that.
     reach += step * (1 + odds) / 2
@@ -194,7 +194,7 @@ def _calibration(result: CalibrationCurves, census: Census) -> CalibrationCurves
     if scope.hides_events():
         # The groups of all studies together would add up to the total.
         table = table[(table["study"] != "") | (table["kind"] == "curve")]
-    parts, swing = [], result.is_cross_validated * scope.swing()[0]
+    parts, swing = [], scope.fold_swings.max() if result.is_cross_validated else 0
     for study, rows in table.groupby("study", sort=False):
         if study:
             own = scope.by_study(rows, LOGIT, "observed", shared=result.is_cross_validated)

@@ -79,10 +79,11 @@ def round_equation(
     sways = sway if np.ndim(sway) else sway * _intercept(errors)
     if coefficients is None:
         coefficients = to_step(equation.coefficients, np.maximum(coarseness, sways) * errors, sides=(0,))
-    rounded = {
-        name: round_matrix(matrix, errors, coarseness / (1 if name == "between" else 4), sways).tolist()
-        for name, matrix in matrices.items()
-    }
+    rounded = {}
+    for name, matrix in matrices.items():
+        gives_limits = name != "between"
+        own = coarseness / 4 if gives_limits else coarseness
+        rounded[name] = round_matrix(matrix, errors, own, sways, upwards=gives_limits).tolist()
     return Equation.model_validate(equation.model_dump() | rounded | {"coefficients": list(coefficients)})
 
 

@@ -190,8 +190,13 @@ def conditional_errors(covariance: np.ndarray) -> np.ndarray:
     return errors / np.sqrt(np.maximum(precision, 1))
 
 
-def round_matrix(matrix: np.ndarray, errors: np.ndarray, coarseness: float, sway: Any = 0) -> np.ndarray:
-    """Through its square root, in units of `errors`, so that it remains a covariance matrix."""
+def round_matrix(
+    matrix: np.ndarray, errors: np.ndarray, coarseness: float, sway: Any = 0, upwards: bool = False
+) -> np.ndarray:
+    """Through its square root, in units of `errors`, so that it remains a covariance matrix.
+
+    Intervals that are worked out from it get wider and not narrower, if its diagonal goes `upwards`.
+    """
     if not coarseness or not np.isfinite(matrix).all():
         return matrix
     units = np.nan_to_num(step_near(np.where(errors > 0, errors, np.sqrt(matrix.diagonal().clip(0)))), nan=1)
@@ -199,5 +204,7 @@ def round_matrix(matrix: np.ndarray, errors: np.ndarray, coarseness: float, sway
     root = directions * np.sqrt(variances.clip(0)) @ directions.T
     size = np.full(root.shape, coarseness)
     np.fill_diagonal(size, np.maximum(coarseness, sway) * np.maximum(conditional_errors(matrix) / units, 1))
-    root = units[:, None] * to_step(root, np.minimum(size, np.maximum(np.abs(root), 0.5)))
+    size = np.minimum(size, np.maximum(np.abs(root), 0.5))
+    root = np.where(upwards * np.eye(len(root)), to_step(root, size, direction=1), to_step(root, size))
+    root *= units[:, None]
     return to_step(root @ root.T, 1e-10 * np.outer(units, units))

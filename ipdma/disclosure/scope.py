@@ -1,6 +1,7 @@
 """Whom a result describes, and so which of its estimates are withheld and how coarse the others are."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import pandas as pd
 
 from ipdma.data.roster import HIDDEN, Roster
 from ipdma.disclosure.counts import Counts, has_small, is_small
-from ipdma.disclosure.rounding import LABELS, Checked, round_estimates
+from ipdma.disclosure.rounding import LABELS, STEP, Checked, round_estimates
 from ipdma.stats.meta import pool
 from ipdma.stats.performance import FEW_EVENTS
 from ipdma.stats.scales import CLOGLOG, Scale
@@ -16,6 +17,8 @@ from ipdma.stats.scales import CLOGLOG, Scale
 EVERY = slice(None)
 # The estimates that follow from counts of events, and how strongly. A scaled Brier score divides by them.
 ABOUT_THE_BASELINE = {"intercept": 1, "citl": 1, "oe": 1, "brier": 1, "scaled_brier": 3}
+# Beyond this, leaving one out hardly adds to the pull of another.
+MOST_STUDIES_IN_A_SMALL_GROUP = 20
 
 
 def outcome_cells(roster: Roster, least: int) -> Counts:
@@ -50,6 +53,14 @@ def emptied(table: pd.DataFrame, rows: Any) -> pd.DataFrame:
     return Checked(table.assign(**changes))
 
 
+def _on_neither_side(table: pd.DataFrame, rows: np.ndarray) -> pd.DataFrame:
+    """To say on which side of perfect calibration an estimate lies would halve its step."""
+    perfect = table["measure"].map({"citl": 0.0, "oe": 1.0})
+    is_near = (table["estimate"] - perfect).abs() < table[STEP] / 2
+    is_near &= (table["lower"] < perfect) & (perfect < table["upper"])
+    return table.assign(estimate=table["estimate"].mask(rows & is_near, perfect))
+
+
 @dataclass(frozen=True)
 class Scope:
     roster: Roster
@@ -61,6 +72,10 @@ class Scope:
     sizes: np.ndarray
     rounds: bool
     is_imputed: bool
+    groups: tuple[np.ndarray, ...]
+    """Masks of the studies that share a model."""
+    lacks_hidden_events: bool
+    """Whether it leaves out events of studies whose own count is hidden."""
     cells: np.ndarray | None = None
     """If the model has a parameter for each combination of predictors: studies by those and the outcome."""
     least_sway: float = 0
@@ -84,8 +99,13 @@ class Scope:
         return replace(roster, min_cell_count=self.least, withheld=self.withheld)
 
     def hides_events(self, among: Any = EVERY) -> bool:
-        """Whether the total of events in these studies would give a hidden count back."""
-        return not self.events[among].total().exact
+        """Whether the total of events in these studies would give a hidden count back.
+
+        A total over only some of the hidden counts would, by its difference from another.
+        """
+        vague = ~self.events.exact
+        is_part = self.lacks_hidden_events or vague[among].sum() < vague.sum()
+        return bool(vague[among].any() and (is_part or not self.events[among].total().exact))
 
     def hides_everything(self, among: Any = EVERY) -> bool:
         """Whether these studies have a small count of events or non-events even together."""
@@ -126,6 +146,17 @@ class Scope:
             pooled = pool(np.log(cells[0] / cells[1]), np.sqrt((1 / cells).sum(axis=0)), classical=True)
             ends.append((pooled.estimate, pooled.se))
         return float(np.ptp(ends, axis=0).max()), float(np.min(ends, axis=0)[1])
+
+    @cached_property
+    def fold_swings(self) -> np.ndarray:
+        """For each study, the `swing` of the others in its group, from whom it is predicted."""
+        swings = np.zeros(len(self.sizes))
+        for members in self.groups:
+            swings[members] = self.swing(members)[0]
+            if members.sum() <= MOST_STUDIES_IN_A_SMALL_GROUP:
+                for at in np.flatnonzero(members & ~self.withheld):
+                    swings[at] = max(swings[at], self.swing(members & (np.arange(len(members)) != at))[0])
+        return swings
 
     @property
     def own_coarseness(self) -> np.ndarray:
@@ -175,14 +206,22 @@ class Scope:
         moved = table.get("measure", pd.Series("", table.index)).map(
             {"citl": 1, "oe": 1, "brier": 0.3, "scaled_brier": 0.1}
         )
-        least_step = shared * self.swing()[0] * moved.fillna(0).to_numpy(float) * (scale is None)
-        return round_estimates(emptied(table, self.withheld[places]), coarseness, scale, value, 0, least_step)
+        swings = self.fold_swings[places] if shared and scale is None else 0
+        # The nearest round step may be a third smaller than the one that is asked for.
+        least_step = 1.5 * swings * moved.fillna(0).to_numpy(float)
+        table = round_estimates(
+            emptied(table, self.withheld[places]), coarseness, scale, value, 0, least_step
+        )
+        return _on_neither_side(table, least_step > 0) if least_step.any() else table
 
     @property
     def together(self) -> np.ndarray | None:
-        """The withheld studies, if they can be shown as one."""
+        """The withheld studies and all that are no larger, if they can be shown as one.
+
+        The withheld ones alone are picked by their events, which would bias their risk and calibration.
+        """
         among, roster = self.withheld & ~self.roster.case_control, self.roster
         events, n = roster.predicted_events[among].sum(), Counts.of(roster.n[among], self.least).total()
         enough = among.sum() > 1 and min(events, n.true - events) >= max(FEW_EVENTS, self.least)
         safe = self.rounds and self.cells is None and n.exact and not self.hides_events(among)
-        return among if enough and safe else None
+        return (roster.n <= roster.n[among].max()) & ~roster.case_control if enough and safe else None

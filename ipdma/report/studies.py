@@ -60,7 +60,10 @@ def withheld_note(roster: Roster, together: pd.DataFrame | None) -> str:
     few = f"The {np.sum(roster.withheld):,} studies with too few participants or events to show alone"
     if together is None:
         return f"{few} have no row, but count in what is pooled."
-    return f"{few} are shown together, as if they were one. Each counts by itself in what is pooled."
+    return (
+        f"{few} share one row with any others that are as small, since picking studies by their events "
+        "would bias it. Each counts by itself in what is pooled."
+    )
 
 
 def with_together(table: pd.DataFrame, together: pd.DataFrame | None) -> pd.DataFrame:

@@ -208,3 +208,48 @@ def test_a_small_cell_of_a_reviews_own_participants_does_not_follow_from_their_o
         "adaptation": False,
     }
     assert table["rounded_to"].dropna().gt(0).all()
+
+
+def with_events(sizes, events):
+    frame = consortium(sizes=sizes)
+    return frame.assign(y=1 * (frame.groupby("study").cumcount() < frame["study"].map(events)))
+
+
+def test_two_models_rows_of_small_studies_do_not_differ_by_one_study(tmp_path):
+    events = {"A": 60, "B": 50} | {f"Small {at}": 2 + at % 2 for at in range(6)}
+    frame = with_events({study: 400 if count > 4 else 60 for study, count in events.items()}, events)
+    model = {"intercept": -5.5, "coefficients": {"age": 0.05}}
+    models = {"All": model, "Most": model | {"developed_in": ["Small 0"]}}
+    settings = {"workflow": "validate", "outcome": "y", "predictors": ["age"], "models": models}
+    tables = report_on(frame, tmp_path, **settings).tables
+    assert "6 smallest studies" in set(tables["validation_1"]["study"])
+    assert not tables["validation_2"]["study"].str.contains("smallest").any()
+
+
+@pytest.mark.parametrize("separate", [False, True])
+def test_a_large_study_s_calibration_does_not_give_back_the_events_that_its_model_came_from(
+    tmp_path, separate
+):
+    sizes, events = {"Large": 1500, "Middle": 200, "Small": 80}, {"Large": 70, "Middle": 8, "Small": 2}
+    if separate:
+        events |= {"A": 60, "B": 50} | {f"West {at}": 2 + at % 2 for at in range(5)}
+        sizes = dict.fromkeys(events, 90) | sizes | {"A": 900, "B": 800}
+    frame = with_events(sizes, events)
+    frame["region"] = np.where(frame["study"].isin(["Large", "Middle", "Small"]), "East", "West")
+    model = {"separate_by": "region"} if separate else {}
+    report = report_on(frame, tmp_path, outcome="y", predictors=["age"], model=model, stages=QUICK)
+    row = report.tables["iecv_by_study"].query("study == 'Large' and measure == 'oe'").iloc[0]
+    # Its expected events are in proportion to the others' events, 8 and the secret.
+    assert row["rounded_to"] / row["estimate"] > 0.5 * np.log((8 + 4) / (8 + 1))
+
+
+def test_a_rounded_model_gives_no_narrower_intervals(tmp_path):
+    frame = with_events({"A": 500, "B": 400, "C": 450, "Small": 200}, {"A": 70, "B": 30, "C": 90, "Small": 3})
+    widths = []
+    for least in (1, 5, 10):
+        report = report_on(
+            frame, tmp_path, outcome="y", predictors=["age"], min_cell_count=least, stages=QUICK
+        )
+        risks = SavedModel.model_validate(model_of(report)).predict(frame)
+        widths.append(logit(risks["upper"]) - logit(risks["lower"]))
+    assert (np.array(widths[1:]) > 0.99 * np.array(widths[0])).all()

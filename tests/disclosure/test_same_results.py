@@ -120,12 +120,24 @@ def test_small_centres_are_shown_together(tmp_path):
         assert not printed[name].isin(list(small)).any(axis=None)
     others = printed["studies"].iloc[-2]
     assert (others["Participants"], others["Events"]) == (f"{40 * len(small):,}", str(events[small].sum()))
-    together = report.tables["study_coefficients"].query(f"study == '{len(small)} small studies'")
-    expected = sm.Logit.from_formula(
-        "y ~ I(age / 10) + carrier + grade", frame[frame["study"].isin(small)]
-    ).fit(disp=0)
+    together = report.tables["study_coefficients"].query("study == '40 smallest studies'")
+    centres = frame[frame["study"].str.startswith("Centre")]
+    expected = sm.Logit.from_formula("y ~ I(age / 10) + carrier + grade", centres).fit(disp=0)
     assert_allclose(together["estimate"][1:], expected.params[1:], atol=0.03)
-    assert printed["iecv_by_study"].iloc[-1, 0] == f"{len(small)} small studies"
+    assert printed["iecv_by_study"].iloc[-1, 0] == "40 smallest studies"
+
+
+def test_centres_that_are_shown_together_are_not_picked_by_their_events(tmp_path):
+    frame = consortium(sizes={f"Centre {at}": 30 for at in range(80)} | {"A": 600, "B": 500})
+    frame["y"] = 1 * (np.random.default_rng(1).random(len(frame)) < expit(0.05 * (frame["age"] - 60) - 3.7))
+    truth = {"intercept": -6.7, "coefficients": {"age": 0.05}}
+    settings = {"workflow": "validate", "outcome": "y", "predictors": ["age"], "models": {"True": truth}}
+    report = report_on(frame, tmp_path, **settings)
+    row = report.tables["validation_1"].query("study == '80 smallest studies' and measure == 'oe'").iloc[0]
+    centres = frame[frame["study"].str.startswith("Centre")]
+    expected = centres["y"].sum() / expit(0.05 * centres["age"] - 6.7).sum()
+    assert row["estimate"] == pytest.approx(expected, abs=row["rounded_to"])
+    assert row["lower"] < 1 < row["upper"]
 
 
 def test_a_hidden_value_is_marked_in_figures_and_not_drawn_as_zero(tmp_path):

@@ -1,5 +1,8 @@
 """Each way to write a model gives the predictions worked out by hand, or a message that names the cause."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -108,6 +111,15 @@ def test_a_model_file_is_not_tested_where_it_was_developed(model_file):
     path, frame = model_file
     _, coverage = prepare(frame, {"Own": {"file": path}, "Overruled": {"file": path, "developed_in": []}})
     assert list(coverage.table["use"]) == ["developed here", *["tested"] * 5]
+
+
+def test_a_file_with_an_equation_for_each_group_needs_one_named(model_file, tmp_path):
+    path, frame = model_file
+    content = json.loads(Path(path).read_text("utf-8"))
+    equations = [content["equations"][0] | {"group": group} for group in ("North", "South")]
+    (tmp_path / "two.json").write_text(json.dumps(content | {"equations": equations, "group_by": "region"}))
+    with pytest.raises(ParamsError, match='an equation for each of "North", "South"'):
+        prepare(frame.assign(region="North"), {"M": {"file": str(tmp_path / "two.json")}})
 
 
 def test_a_model_file_refuses_what_it_cannot_predict(model_file):

@@ -58,7 +58,8 @@ def coefficient_table(
     name: str, caption: str, saved: SavedModel, file: str, note: str, published: Model | None = None
 ) -> Table:
     equation, coding = saved.equations[0], saved.coding
-    se = np.sqrt(np.diag(np.array(equation.covariance)))
+    # The model file's matrix may be rounded, and the further digits of its roots would then mean nothing.
+    se = np.array([float(f"{root:.5g}") for root in np.sqrt(np.diag(np.array(equation.covariance)))])
     data = pd.DataFrame(
         {
             "term": coding.names,
